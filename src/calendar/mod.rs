@@ -1,0 +1,172 @@
+//! When a schedule's slots fall. Every command asks this one evaluator.
+
+mod crontab;
+mod due;
+mod set;
+mod triggers;
+mod words;
+
+#[cfg(test)]
+pub(crate) mod tests;
+
+use std::sync::LazyLock;
+
+use jiff::tz::{AmbiguousOffset, TimeZone};
+use jiff::{SignedDuration, Timestamp, civil};
+
+pub(crate) use self::crontab::Crontab;
+pub(crate) use self::due::{CatchUp, Due, EARLY, ON_TIME, Passed};
+pub(crate) use self::set::Set;
+pub(crate) use self::triggers::Pattern;
+pub(crate) use self::words::{MONTHS, WEEKDAYS};
+use crate::error::{Error, Result, suggest};
+
+const SECOND: SignedDuration = SignedDuration::from_secs(1);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Schedule {
+    pub rule: Rule,
+    pub zone: TimeZone,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Rule {
+    Repeat(Crontab),
+    Once(Timestamp),
+}
+
+impl Schedule {
+    /// The first slot later than `after`.
+    pub(crate) fn next(&self, after: Timestamp) -> Option<Timestamp> {
+        match &self.rule {
+            Rule::Once(time) => (*time > after).then_some(*time),
+            Rule::Repeat(line) => next_in_zone(line, &self.zone, after),
+        }
+    }
+
+    pub(crate) fn slots(&self, after: Timestamp) -> impl Iterator<Item = Timestamp> {
+        std::iter::successors(self.next(after), |slot| self.next(*slot))
+    }
+
+    /// The last slot later than `after` and not later than `until`.
+    pub(crate) fn last_between(&self, after: Timestamp, until: Timestamp) -> Option<Timestamp> {
+        // Look back in growing steps, so that a long sleep costs no more than a short one.
+        let mut reach = SignedDuration::from_mins(2);
+        loop {
+            let from = until.checked_sub(reach).map_or(after, |from| from.max(after));
+            let last = self.slots(from).take_while(|slot| *slot <= until).last();
+            if last.is_some() || from == after {
+                return last;
+            }
+            reach *= 4;
+        }
+    }
+
+    pub(crate) fn in_words(&self) -> String {
+        match &self.rule {
+            Rule::Repeat(line) => words::describe(line),
+            Rule::Once(time) => {
+                time.to_zoned_datetime(self.zone.clone()).strftime("once, on %F at %R").to_string()
+            }
+        }
+    }
+}
+
+/// Walk the stretches of constant offset, since only their borders need Vixie's rules.
+fn next_in_zone(line: &Crontab, zone: &TimeZone, after: Timestamp) -> Option<Timestamp> {
+    let mut stretch = after;
+    let mut cursor = after;
+    loop {
+        let offset = zone.to_offset(stretch);
+        let local = line.next_local(offset.to_datetime(cursor))?;
+        let slot = offset.to_timestamp(local).ok()?;
+        match zone.following(stretch).next().filter(|change| change.timestamp() <= slot) {
+            Some(change) => {
+                stretch = change.timestamp();
+                if !line.follows_clock && local < change.offset().to_datetime(stretch) {
+                    return Some(stretch);
+                }
+                cursor = stretch - SECOND;
+            }
+            None => {
+                let repeated = matches!(
+                    zone.to_ambiguous_timestamp(local).offset(),
+                    AmbiguousOffset::Fold { after, .. } if after == offset
+                );
+                if line.follows_clock || !repeated {
+                    return Some(slot);
+                }
+                cursor = slot;
+            }
+        }
+    }
+}
+
+/// The present. `RUNNER_NOW` sets the time at which this process's clock starts.
+pub(crate) fn now() -> Timestamp {
+    static SHIFT: LazyLock<SignedDuration> = LazyLock::new(|| {
+        let start =
+            std::env::var("RUNNER_NOW").ok().and_then(|text| text.parse::<Timestamp>().ok());
+        start.map_or(SignedDuration::ZERO, |start| start.duration_since(Timestamp::now()))
+    });
+    let shift = *SHIFT;
+    Timestamp::now() + shift
+}
+
+pub(crate) fn zone(name: &str) -> Result<TimeZone> {
+    TimeZone::get(name).map_err(|_| {
+        let city = format!(
+            "/{}",
+            name.rsplit('/').next().unwrap_or(name).replace(' ', "_").to_lowercase()
+        );
+        let known: Vec<String> = jiff::tz::db().available().map(|name| name.to_string()).collect();
+        let by_city = known.iter().find(|known| known.to_lowercase().ends_with(&city));
+        let hint = Some(suggest(by_city.map_or(name, |known| known), &known))
+            .filter(|hint| hint.starts_with("did"))
+            .unwrap_or_else(|| "use an IANA name such as `Asia/Seoul` or `UTC`".into());
+        Error::new(format!("unknown time zone `{name}`")).hint(hint)
+    })
+}
+
+/// The machine's zone, if it has a name that can be stored. A machine with no setting keeps UTC.
+pub(crate) fn machine_zone() -> Option<TimeZone> {
+    let zone = TimeZone::try_system().unwrap_or(TimeZone::UTC);
+    match zone.iana_name() {
+        Some(_) => Some(zone),
+        None => (zone.to_offset(now()).is_zero() && zone.following(now()).next().is_none())
+            .then_some(TimeZone::UTC),
+    }
+}
+
+pub(crate) fn zone_name(zone: &TimeZone) -> &str {
+    zone.iana_name().unwrap_or("UTC")
+}
+
+/// An ISO 8601 time. Without an offset it is read in `zone`, by the rules for a fixed time.
+pub(crate) fn parse_time(text: &str, zone: &TimeZone) -> Result<Timestamp> {
+    let local = |local: civil::DateTime| {
+        let time = zone.to_ambiguous_timestamp(local);
+        match time.offset() {
+            AmbiguousOffset::Gap { .. } => {
+                Some(zone.following(time.earlier().ok()?).next()?.timestamp())
+            }
+            _ => time.earlier().ok(),
+        }
+    };
+    let text = text.trim();
+    text.parse().ok().or_else(|| local(text.parse().ok()?)).ok_or_else(|| {
+        Error::new(format!("`{text}` is not an ISO 8601 time"))
+            .hint("write it like 2027-03-01T09:00 or 2027-03-01T09:00:00+09:00")
+    })
+}
+
+/// RFC 3339, to the second, with the zone's offset.
+pub(crate) fn rfc3339(time: Timestamp, zone: &TimeZone) -> String {
+    format!("{:.0}", time.display_with_offset(zone.to_offset(time)))
+}
+
+/// For people: `Mon 2027-01-04 09:00 +09:00 Asia/Seoul`.
+pub(crate) fn show(time: Timestamp, zone: &TimeZone) -> String {
+    let local = time.to_zoned_datetime(zone.clone());
+    format!("{} {}", local.strftime("%a %F %R %:z"), zone_name(zone))
+}

@@ -1,0 +1,73 @@
+use super::{Context, FAILURE, events, output};
+use crate::error::Result;
+use crate::query::ExecutionView;
+use crate::record::{Event, Execution, LogLine, Status, Trigger};
+use crate::store::Store;
+use crate::{calendar, reconcile, run};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The task's id
+    id: String,
+    /// Run only if a slot is due, as a scheduler's entry does
+    #[arg(long)]
+    scheduled: bool,
+    /// The id that the execution is to have
+    #[arg(long, hide = true, value_parser = plain_id)]
+    execution_id: Option<String>,
+}
+
+fn plain_id(text: &str) -> Result<String, &'static str> {
+    (crate::paths::slug(text) == text)
+        .then(|| text.to_owned())
+        .ok_or("use lower-case letters, digits and `-`")
+}
+
+pub(super) fn exec(context: &Context, args: Args) -> Result<u8> {
+    let store = context.store_unattended(args.scheduled)?;
+    let trigger = if args.scheduled { Trigger::Schedule } else { Trigger::Manual };
+    let execution = run::exec(&store, &args.id, trigger, args.execution_id, &|line| {
+        show(context, line, false)
+    })?;
+    if args.scheduled
+        && let Err(error) = reconcile::catch_up_entries(&store, calendar::now())
+    {
+        tracing::warn!("{error}");
+    }
+    match execution {
+        Some(execution) => Ok(finish(context, &store, execution)),
+        None => {
+            tracing::debug!(task = args.id, "nothing is due");
+            Ok(0)
+        }
+    }
+}
+
+/// The report goes to stdout as soon as it is recorded. The ending goes to stderr if there is
+/// something to say, and with `live` so does every step.
+pub(super) fn show(context: &Context, line: &LogLine, live: bool) {
+    let remarkable = matches!(&line.event, Event::Ended { ending, .. } if ending.reason.is_some());
+    if let Event::Ended { report: Some(report), .. } = &line.event
+        && !context.json
+    {
+        // The exit code is the run's, whether or not anyone reads this.
+        output::verbatim(report).ok();
+    }
+    if live || remarkable {
+        events::describe(&line.event, false).into_iter().for_each(output::aside);
+    }
+}
+
+pub(super) fn finish(context: &Context, store: &Store, execution: Execution) -> u8 {
+    let code = match execution.ending.status {
+        Status::Succeeded | Status::Skipped => 0,
+        Status::TimedOut => 2,
+        _ => FAILURE,
+    };
+    if context.json {
+        output::json(&ExecutionView::new(store, execution)).ok();
+    } else if code != 0 {
+        output::aside(format!("See `runner logs {}`.", execution.id));
+    }
+    code
+}

@@ -1,0 +1,61 @@
+use std::time::Duration;
+
+use super::output::{self, DIM, styled};
+use super::{Context, events};
+use crate::calendar;
+use crate::error::{Context as _, Result};
+use crate::record::{Event, LogLine, Status};
+use crate::store::LogReader;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// An execution's id, or a task's id for its latest
+    execution: String,
+    /// Keep printing until the run ends
+    #[arg(short, long)]
+    follow: bool,
+}
+
+pub(super) fn logs(context: &Context, args: &Args) -> Result<()> {
+    let store = context.store()?;
+    let id = store.find_execution(&args.execution)?.id;
+    let mut reader = None;
+    let mut ended = false;
+    loop {
+        // Asked before reading, so that the last lines are not missed.
+        let alive = store.folder.is_alive(&id)?;
+        if reader.is_none() {
+            reader = LogReader::open(&store.folder.log(&id))?;
+        }
+        while let Some(line) = reader.as_mut().map(LogReader::next).transpose()?.flatten() {
+            ended |= matches!(line.event, Event::Ended { .. });
+            print(context, &line)?;
+        }
+        if ended || !alive || !args.follow {
+            break;
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    // A run that was missed or killed could not write its own ending.
+    store.running(calendar::now())?;
+    let run = store.find_execution(&id)?;
+    if ended || run.ending.status == Status::Running {
+        return Ok(());
+    }
+    print(
+        context,
+        &LogLine {
+            at: run.finished_at.unwrap_or(run.started_at),
+            event: Event::Ended { ending: run.ending, report: run.report },
+        },
+    )
+}
+
+fn print(context: &Context, line: &LogLine) -> Result<()> {
+    if context.json {
+        return output::verbatim(&serde_json::to_string(line).context(|| "cannot encode JSON")?);
+    }
+    let time = line.at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%T").to_string();
+    events::describe(&line.event, true)
+        .map_or(Ok(()), |text| output::line(format!("{} {text}", styled(DIM, time))))
+}

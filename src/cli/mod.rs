@@ -1,0 +1,147 @@
+//! The command line: parse, call, print.
+
+mod apply;
+mod cancel;
+mod check;
+mod config;
+mod context;
+mod demo;
+mod destroy;
+mod diagnostics;
+mod doctor;
+mod events;
+mod exec;
+mod history;
+mod init;
+mod list;
+mod logs;
+mod next;
+mod output;
+mod plan;
+mod render;
+mod run;
+mod schema;
+mod tick;
+mod watch;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use self::context::Context;
+use crate::error::{Kind, Result};
+
+const FAILURE: u8 = 1;
+const USAGE: u8 = 64;
+
+/// GitOps for unattended LLM agents: tasks in TOML files, fired by the OS scheduler.
+#[derive(Parser)]
+#[command(
+    name = "runner",
+    version,
+    after_help = "Start with `runner demo`, or `runner init` in an empty folder."
+)]
+struct Cli {
+    #[command(flatten)]
+    context: Context,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Start a workspace
+    Init(init::Args),
+    /// Apply and run the example in a scratch folder, leaving the OS alone
+    Demo,
+    /// Validate the files, offline
+    Check,
+    /// Show what `apply` would change
+    Plan(plan::Args),
+    /// Make the scheduler and the database match the files
+    Apply(apply::Args),
+    /// Remove every scheduler entry and applied task; the history stays
+    Destroy(destroy::Args),
+    /// Write the entries for any scheduler into a folder
+    Render(render::Args),
+    /// Fire the schedules of the `builtin` scheduler
+    Watch,
+    /// Rehearse a task from the files as they are, with live progress
+    Run(run::Args),
+    /// Run the applied version of a task
+    Exec(exec::Args),
+    /// Start what is overdue, and do the housekeeping
+    Tick,
+    /// List the applied tasks
+    List,
+    /// Show a task's coming slots, from the files as they are
+    Next(next::Args),
+    /// List runs, newest first
+    History(history::Args),
+    /// Show what happened in a run
+    Logs(logs::Args),
+    /// Stop a run
+    Cancel(cancel::Args),
+    /// Prove now that the scheduled runs will work
+    Doctor(doctor::Args),
+    /// Set up the default workspace, and manage credentials
+    #[command(subcommand)]
+    Config(config::Command),
+    /// Print the JSON Schema of a kind of file
+    Schema(schema::Args),
+}
+
+/// Run the command line.
+pub fn main() -> ExitCode {
+    let Cli { context, command } = match Cli::try_parse_from(crate::scheduler::unescape_arguments(
+        std::env::args_os().collect(),
+    )) {
+        Ok(cli) => cli,
+        Err(error) => {
+            error.print().ok();
+            return ExitCode::from(if error.use_stderr() { USAGE } else { 0 });
+        }
+    };
+    let runs_a_task = matches!(command, Command::Run(_) | Command::Exec(_));
+    let code = diagnostics::start(&context)
+        .and_then(|()| dispatch(command, &context))
+        .unwrap_or_else(|error| {
+            if error.kind == Kind::ClosedPipe {
+                return 0;
+            }
+            diagnostics::keep(&error);
+            output::error(&error);
+            match error.kind {
+                Kind::NoSuchTask if runs_a_task => 3,
+                Kind::AlreadyRunning if runs_a_task => 4,
+                _ => FAILURE,
+            }
+        });
+    ExitCode::from(code)
+}
+
+/// Returns the exit code.
+fn dispatch(command: Command, context: &Context) -> Result<u8> {
+    match command {
+        Command::Check => return check::check(context),
+        Command::Plan(args) => return plan::plan(context, &args),
+        Command::Run(args) => return run::run(context, &args),
+        Command::Exec(args) => return exec::exec(context, args),
+        Command::Doctor(args) => return doctor::doctor(context, &args),
+        Command::Init(args) => init::init(context, &args),
+        Command::Demo => demo::demo(),
+        Command::Apply(args) => apply::apply(context, args),
+        Command::Destroy(args) => destroy::destroy(context, &args),
+        Command::Render(args) => render::render(context, args),
+        Command::Watch => watch::watch(context),
+        Command::Tick => tick::tick(context),
+        Command::List => list::list(context),
+        Command::Next(args) => next::next(context, &args),
+        Command::History(args) => history::history(context, &args),
+        Command::Logs(args) => logs::logs(context, &args),
+        Command::Cancel(args) => cancel::cancel(context, &args),
+        Command::Config(command) => config::config(context, command),
+        Command::Schema(args) => schema::schema(&args),
+    }
+    .map(|()| 0)
+}

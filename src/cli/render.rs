@@ -1,0 +1,41 @@
+use std::path::PathBuf;
+
+use super::{Context, output};
+use crate::error::Result;
+use crate::scheduler::{self, Entry, Site};
+use crate::store::StateFolder;
+use crate::workspace::SchedulerKind;
+use crate::{calendar, paths, reconcile};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Whose entries to write
+    #[arg(long, value_enum)]
+    scheduler: SchedulerKind,
+    /// Where to write them
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// The machine's name, for `hosts`. Default: this one's
+    #[arg(long)]
+    host: Option<String>,
+}
+
+pub(super) fn render(context: &Context, args: Args) -> Result<()> {
+    let (root, now) = (context.root()?, calendar::now());
+    let workspace = context.load(&root)?;
+    let state = StateFolder::named(&paths::data_root()?, &workspace.config.name);
+    let mut site = Site::new(&state, reconcile::program(&workspace.config, &root)?, now);
+    // Here TZ says what the target machine's clock shows.
+    site.daemon_clock = site.clock.clone();
+    let host = args.host.unwrap_or_else(reconcile::host_name);
+    let scheduled = workspace
+        .tasks
+        .values()
+        .filter(|task| task.is_scheduled_on(&host) && task.next_slot(now).is_some());
+    let entries = scheduled.filter_map(|task| Some(Entry::task(&task.id, task.schedule.as_ref()?)));
+    let entries: Vec<Entry> = entries.chain([site.tick()]).collect();
+    let names = scheduler::export(&*scheduler::open(args.scheduler, &site), &entries, &args.out)?;
+    let files: Vec<String> =
+        names.iter().map(|name| args.out.join(name).display().to_string()).collect();
+    if context.json { output::json(&files) } else { output::line(files.join("\n")) }
+}

@@ -1,0 +1,179 @@
+//! Proving now that tonight's runs will work.
+
+mod hardware;
+mod probe;
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::hardware::Hardware;
+pub(crate) use self::probe::answer_probe;
+use crate::calendar::{self, ON_TIME};
+use crate::error::{Error, Result, count, quoted};
+use crate::reconcile::{self, Action};
+use crate::record::Status;
+use crate::scheduler::{self, Concern};
+use crate::store::Store;
+use crate::workspace::{Sources, Workspace};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Verdict {
+    Ok,
+    Warning,
+    Problem,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Finding {
+    pub subject: String,
+    pub verdict: Verdict,
+    pub message: String,
+    pub remedy: Option<String>,
+}
+
+impl Finding {
+    fn new(subject: &str, verdict: Verdict, error: Error) -> Self {
+        Self {
+            subject: subject.into(),
+            verdict,
+            message: crate::secrets::redact_owned(error.message),
+            remedy: error.hint,
+        }
+    }
+
+    fn ok(subject: &str, message: impl Into<String>) -> Self {
+        Self::new(subject, Verdict::Ok, Error::new(message))
+    }
+
+    fn problem(subject: &str, error: Error) -> Self {
+        Self::new(subject, Verdict::Problem, error)
+    }
+}
+
+/// Check everything, and hand over each finding as it is made, since the probe can take a minute.
+pub(crate) fn examine(
+    store: &Store,
+    root: &Path,
+    with_probe: bool,
+    found: &mut dyn FnMut(Finding),
+) -> Result<()> {
+    let now = calendar::now();
+    files(store, root, now).into_iter().for_each(&mut *found);
+    let Some((kind, site)) = reconcile::site_of(store, now)? else {
+        found(Finding::problem(
+            "scheduler",
+            Error::new("nothing is applied, so nothing will run").hint("run `runner apply`"),
+        ));
+        return Ok(());
+    };
+    let scheduler = match scheduler::open(kind, &site).concern() {
+        Some(Concern::Stopped(error)) => Finding::problem("scheduler", error),
+        Some(Concern::Caveat(error)) => {
+            Finding::new("scheduler", Verdict::Warning, error.during(kind))
+        }
+        None => Finding::ok("scheduler", kind.to_string()),
+    };
+    let program = match site.program.is_file() {
+        true => Finding::ok("program", site.program.display().to_string()),
+        false => Finding::problem(
+            "program",
+            Error::new(format!("the entries start {}, which is gone", site.program.display()))
+                .hint("run `runner apply`"),
+        ),
+    };
+    let can_probe = scheduler.verdict != Verdict::Problem && program.verdict != Verdict::Problem;
+    [scheduler, program].into_iter().chain(runs(store, now)?).for_each(&mut *found);
+    if with_probe && can_probe {
+        probe::send(store, kind, &site)
+            .unwrap_or_else(|error| vec![Finding::problem("probe", error)])
+            .into_iter()
+            .for_each(found);
+    }
+    Ok(())
+}
+
+fn files(store: &Store, root: &Path, now: Timestamp) -> Vec<Finding> {
+    let workspace = match Workspace::load(Sources::read(root), calendar::machine_zone().as_ref()) {
+        Ok(workspace) => workspace,
+        Err(problems) => {
+            let error = Error::new(format!(
+                "{}; the applied version goes on running",
+                count(problems.errors(), "error")
+            ));
+            return vec![Finding::problem("files", error.hint("run `runner check`"))];
+        }
+    };
+    let mut findings = vec![Finding::ok("files", count(workspace.tasks.len(), "valid task"))];
+    let report = match reconcile::preview(
+        &workspace,
+        root,
+        store.folder.data_root(),
+        &Default::default(),
+        now,
+    ) {
+        Ok(report) => report,
+        Err(error) => {
+            return findings.into_iter().chain([Finding::problem("entries", error)]).collect();
+        }
+    };
+    let apply =
+        |message: String| Error::new(message).hint("see `runner plan`, then run `runner apply`");
+    let drifted = report.changes.iter().filter(|change| change.action == Action::Drift);
+    let drift =
+        drifted.map(|change| format!("task `{}`: {}", change.task, change.details.join(", ")));
+    let drift: Vec<String> = drift
+        .chain(report.general.iter().filter(|line| line.starts_with("drift")).cloned())
+        .collect();
+    if report.changes.len() + report.general.len() > drift.len() {
+        findings.push(Finding::new(
+            "applied",
+            Verdict::Warning,
+            apply(format!("the files differ from what is applied: {}", report.summary(false))),
+        ));
+    } else if drift.is_empty() {
+        findings.push(Finding::ok("applied", "the files, the database and the scheduler agree"));
+    }
+    findings.extend(drift.into_iter().map(|line| Finding::problem("entries", apply(line))));
+    findings.extend(
+        report.obstacles.into_iter().map(|line| Finding::problem("applied", Error::new(line))),
+    );
+    findings
+}
+
+fn runs(store: &Store, now: Timestamp) -> Result<Vec<Finding>> {
+    let running = store.running(now)?;
+    let (mut findings, mut failing) = (Vec::new(), Vec::new());
+    for task in store.tasks()? {
+        let due = store.due(&task, now)?;
+        let oldest =
+            due.passed.map(|passed| passed.first).or(due.run).filter(|slot| *slot + ON_TIME < now);
+        if let Some(slot) = oldest.filter(|_| running.iter().all(|run| run.task != task.id)) {
+            let error = Error::new(format!(
+                "task `{}` is overdue since {}",
+                task.id,
+                calendar::show(slot, &task.zone)
+            ));
+            findings.push(Finding::problem(
+                "runs",
+                error.hint("run `runner tick` to catch up, and see that the scheduler is running"),
+            ));
+        }
+        if let Some((Status::Failed | Status::TimedOut | Status::Interrupted | Status::Missed, _)) =
+            store.last_status(&task.id)?
+        {
+            failing.push(task.id);
+        }
+    }
+    if !failing.is_empty() {
+        let error = Error::new(format!("the last run of {} did not succeed", quoted(&failing)))
+            .hint("see `runner history`");
+        findings.push(Finding::new("runs", Verdict::Warning, error));
+    }
+    if findings.is_empty() {
+        findings.push(Finding::ok("runs", "nothing is overdue or failing"));
+    }
+    Ok(findings)
+}

@@ -1,0 +1,28 @@
+//! GitOps for unattended LLM agents. `docs/architecture.md` has the map of these modules.
+
+mod agent;
+mod calendar;
+mod cli;
+mod doctor;
+mod error;
+mod git;
+mod http;
+mod llm;
+mod mcp_client;
+mod paths;
+mod process;
+mod query;
+mod reconcile;
+mod record;
+mod run;
+mod scheduler;
+mod secrets;
+mod starter;
+mod store;
+mod template;
+mod tick;
+mod tools;
+mod watch;
+mod workspace;
+
+pub use cli::main;

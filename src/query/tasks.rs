@@ -1,0 +1,88 @@
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Page;
+use crate::calendar::{self, Rule};
+use crate::error::Result;
+use crate::record::Status;
+use crate::store::{AppliedTask, Store};
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct TaskFilter {
+    pub enabled: Option<bool>,
+    pub has_schedule: Option<bool>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct TaskList {
+    pub tasks: Vec<TaskView>,
+    pub total_count: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_offset: Option<u32>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct TaskView {
+    pub id: String,
+    pub name: String,
+    pub description: Option<String>,
+    pub schedule: Option<String>,
+    pub schedule_once: Option<String>,
+    pub schedule_in_words: Option<String>,
+    pub timezone: String,
+    pub is_enabled: bool,
+    /// False if `enabled` or `hosts` keeps it from firing here, or it has no slot left.
+    pub is_scheduled_here: bool,
+    pub next_run: Option<String>,
+    pub last_execution_status: Option<Status>,
+    pub last_executed_at: Option<Timestamp>,
+    #[serde(skip)]
+    pub next_run_shown: Option<String>,
+}
+
+impl TaskView {
+    pub(crate) fn new(store: &Store, task: AppliedTask, now: Timestamp) -> Result<Self> {
+        let next = task.active_schedule().and_then(|schedule| schedule.next(now));
+        let (schedule, schedule_once) = match task.schedule.as_ref().map(|schedule| &schedule.rule)
+        {
+            Some(Rule::Repeat(line)) => (Some(line.written.clone()), None),
+            Some(Rule::Once(time)) => (None, Some(calendar::rfc3339(*time, &task.zone))),
+            None => (None, None),
+        };
+        let (last_execution_status, last_executed_at) = store.last_status(&task.id)?.unzip();
+        Ok(Self {
+            schedule,
+            schedule_once,
+            schedule_in_words: task.schedule.as_ref().map(calendar::Schedule::in_words),
+            timezone: calendar::zone_name(&task.zone).into(),
+            is_enabled: task.enabled,
+            is_scheduled_here: next.is_some(),
+            next_run: next.map(|time| calendar::rfc3339(time, &task.zone)),
+            next_run_shown: next.map(|time| calendar::show(time, &task.zone)),
+            last_execution_status,
+            last_executed_at,
+            id: task.id,
+            name: task.name,
+            description: task.description,
+        })
+    }
+}
+
+/// The applied tasks, by id.
+pub(crate) fn list_tasks(
+    store: &Store,
+    filter: TaskFilter,
+    page: Page,
+    now: Timestamp,
+) -> Result<TaskList> {
+    store.running(now)?;
+    let mut tasks = store.tasks()?;
+    tasks.retain(|task| {
+        filter.enabled.is_none_or(|wanted| task.enabled == wanted)
+            && filter.has_schedule.is_none_or(|wanted| task.schedule.is_some() == wanted)
+    });
+    let total_count = tasks.len() as u64;
+    let shown = tasks.into_iter().skip(page.offset as usize).take(page.limit as usize);
+    let tasks = shown.map(|task| TaskView::new(store, task, now)).collect::<Result<_>>()?;
+    Ok(TaskList { tasks, total_count, next_offset: page.next_offset(total_count) })
+}

@@ -1,0 +1,317 @@
+//! Carrying a plan out, in an order that the next apply can finish from any point.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use jiff::Timestamp;
+
+use super::observe::{Observed, observe};
+use super::plan::{Plan, plan};
+use super::{Report, Scope, entries, ownership};
+use crate::error::{Error, Result, count};
+use crate::process::Environment;
+use crate::scheduler::{self, Concern, Site};
+use crate::store::{Installation, StateFolder, Store};
+use crate::workspace::{self, SchedulerKind, Workspace};
+
+#[derive(Default)]
+pub(crate) struct Options {
+    pub scope: Scope,
+    pub prune: bool,
+    pub adopt: bool,
+}
+
+/// The plan that [`apply`] would carry out. It leaves no trace.
+pub(crate) fn preview(
+    workspace: &Workspace,
+    root: &Path,
+    data_root: &Path,
+    options: &Options,
+    now: Timestamp,
+) -> Result<Report> {
+    let folder = StateFolder::named(data_root, &workspace.config.name);
+    let conflict = ownership::conflict(&folder, root)?;
+    let (mut plan, _) = prepare(workspace, root, &Store::open_or_empty(folder)?, options, now)?;
+    plan.report.obstacles.extend(conflict.map(|error| error.to_string()));
+    Ok(plan.report)
+}
+
+/// Leave the name under which the workspace was applied before, if the apply to follow can go ahead.
+/// This comes before the lock, which moves with the state.
+pub(crate) fn rename(
+    workspace: &Workspace,
+    root: &Path,
+    data_root: &Path,
+    options: &Options,
+    now: Timestamp,
+) -> Result<Option<String>> {
+    let folder = StateFolder::named(data_root, &workspace.config.name);
+    refuse(
+        &prepare(workspace, root, &Store::open_or_empty(folder.clone())?, options, now)?.0.report,
+    )?;
+    ownership::leave_former_name(&folder, root)
+}
+
+/// The caller holds the lock on changes.
+pub(crate) fn apply(
+    workspace: &Workspace,
+    root: &Path,
+    data_root: &Path,
+    options: &Options,
+    now: Timestamp,
+) -> Result<Report> {
+    let folder = StateFolder::named(data_root, &workspace.config.name);
+    if let Some(conflict) = ownership::conflict(&folder, root)?.filter(|_| !options.adopt) {
+        return Err(conflict);
+    }
+    let store = Store::open(folder)?;
+    let (mut plan, observed) = prepare(workspace, root, &store, options, now)?;
+    refuse(&plan.report)?;
+    if !store.folder.is_owned_by(root) {
+        store.folder.set_owner(Some(root))?;
+    }
+    let before = &observed.installation;
+    let mut installation = Installation {
+        scheduler: Some(observed.scheduler),
+        automatic: plan.report.chosen_automatically,
+        former_schedulers: before
+            .former_schedulers
+            .iter()
+            .copied()
+            .chain(before.scheduler)
+            .filter(|kind| *kind != observed.scheduler)
+            .collect(),
+        program: observed.site.program.clone(),
+        environment: if records_environment(options, before) {
+            Environment::current()
+        } else {
+            before.environment.clone()
+        },
+        shared: std::mem::take(&mut plan.shared),
+    };
+
+    // Entries first: one that is ahead of the database wakes runner for nothing, which is harmless.
+    let deferred = change_entries(&plan, &observed, &store)?;
+    if !plan.steps.is_empty() || installation != *before || !deferred.is_empty() {
+        store.durably(|| {
+            save_tasks(&plan, workspace, &store, now)?;
+            store.save_sources(&installation.shared, &workspace.sources)?;
+            store.set_entries_lag(store.entries_lag()? || !deferred.is_empty())?;
+            store.set_installation(&installation)
+        })?;
+    }
+    if !installation.former_schedulers.is_empty() {
+        let former = std::mem::take(&mut installation.former_schedulers);
+        for kind in former {
+            match entries::remove_all(kind, &observed.site) {
+                Ok(running) if running.is_empty() => continue,
+                Ok(_) => plan.report.notes.push(format!("a job is running under {kind}; apply again afterwards to remove its entry")),
+                Err(error) => plan.report.notes.push(format!("the entries in {kind} could not be removed, and the next apply tries again: {error}")),
+            }
+            installation.former_schedulers.push(kind);
+        }
+        store.durably(|| store.set_installation(&installation))?;
+    }
+    plan.report.notes.extend(deferred.iter().map(|key| {
+        format!("`{key}` is running, so its entry is changed by the next `tick` after it ends")
+    }));
+    Ok(plan.report)
+}
+
+fn change_entries(plan: &Plan, observed: &Observed, store: &Store) -> Result<Vec<String>> {
+    let before = &observed.installation;
+    if !plan.entries.is_empty()
+        && before.scheduler != Some(observed.scheduler)
+        && !before.former_schedulers.contains(&observed.scheduler)
+    {
+        // If this apply gets no further, the next one must know to look there.
+        let former_schedulers = [&before.former_schedulers[..], &[observed.scheduler]].concat();
+        store.durably(|| {
+            store.set_installation(&Installation { former_schedulers, ..before.clone() })
+        })?;
+    }
+    plan.entries.carry_out(&*scheduler::open(observed.scheduler, &observed.site)).inspect_err(
+        |_| {
+            if let Err(error) = entries::restore(store, observed.site.now) {
+                tracing::debug!("cannot put the entries back: {error}");
+            }
+        },
+    )
+}
+
+fn save_tasks(plan: &Plan, workspace: &Workspace, store: &Store, now: Timestamp) -> Result<()> {
+    for step in &plan.steps {
+        if let Some(old) = &step.old {
+            if step.ends_schedule() {
+                store.close_schedule(old, now)?;
+            }
+            store.remove_task(&old.id)?;
+        }
+        let Some((new, facts)) = &step.new else { continue };
+        if let Some(old) = step.old.as_ref().filter(|old| old.id != new.id) {
+            store.move_history(&old.id, &new.id)?;
+        }
+        store.save_sources(&new.manifest, &workspace.sources)?;
+        store.save_task(new, facts)?;
+        store.record_already_past(new, now)?;
+    }
+    Ok(())
+}
+
+/// Observe and plan, and add what the plan itself cannot know.
+fn prepare(
+    workspace: &Workspace,
+    root: &Path,
+    store: &Store,
+    options: &Options,
+    now: Timestamp,
+) -> Result<(Plan, Observed)> {
+    let observed = observe(workspace, root, store, &options.scope, now)?;
+    if let Scope::Only(ids) = &options.scope
+        && let Some(id) = ids
+            .iter()
+            .find(|id| !workspace.tasks.contains_key(*id) && !observed.tasks.contains_key(*id))
+    {
+        return Err(workspace::no_such_task(id, workspace.tasks.keys()));
+    }
+    let mut plan = plan(workspace, &observed, &options.scope)?;
+    let (removals, applied) = (plan.removals(), observed.tasks.len());
+    let report = &mut plan.report;
+    if applied >= 5 && removals * 2 > applied && !options.prune {
+        report.obstacles.push(format!(
+            "this would remove {removals} of {applied} tasks; pass --prune if you mean it"
+        ));
+    }
+    let foreign = !plan.entries.remove.is_empty()
+        || plan
+            .entries
+            .install
+            .iter()
+            .any(|entry| observed.installed.contains_key(&entry.job.key()));
+    if store.folder.owner()?.is_none() && !options.adopt && foreign {
+        report.obstacles.push(format!(
+            "{} has entries named `{}` that this data folder did not make; choose another `name`, or pass --adopt to replace them",
+            observed.scheduler, report.workspace
+        ));
+    }
+    if observed.scheduler != SchedulerKind::Builtin && !observed.site.program.is_file() {
+        report.obstacles.push(format!(
+            "there is no program at {}; mend `program` in runner.toml",
+            observed.site.program.display()
+        ));
+    }
+    let scheduled = || {
+        workspace
+            .tasks
+            .values()
+            .filter(|task| options.scope.includes(&task.id) && task.is_scheduled_on(&observed.host))
+    };
+    // `watch` passes its own environment on, which may not be this one.
+    let missing = unseen_secrets(
+        scheduled().filter(|task| task.next_slot(now).is_some()),
+        &observed,
+        store,
+        root,
+    );
+    if observed.scheduler == SchedulerKind::Builtin {
+        &mut report.notes
+    } else {
+        &mut report.obstacles
+    }
+    .extend(missing);
+
+    if scheduled().next().is_some() {
+        let concern = scheduler::open(observed.scheduler, &observed.site).concern();
+        report.notes.extend(
+            concern.map(|(Concern::Stopped(error) | Concern::Caveat(error))| error.to_string()),
+        );
+    }
+    let before = &observed.installation;
+    if before.scheduler.is_some()
+        && records_environment(options, before)
+        && !before.environment.same_for_children(&Environment::current())
+    {
+        report.notes.push("runs get the PATH and basic variables of the shell that applies, and this shell's differ from the last".into());
+    }
+    Ok((plan, observed))
+}
+
+/// An MCP client starts runner with a poorer PATH than a shell does, so edits keep the recorded one.
+fn records_environment(options: &Options, before: &Installation) -> bool {
+    matches!(options.scope, Scope::All) || before.scheduler.is_none()
+}
+
+fn unseen_secrets<'a>(
+    tasks: impl Iterator<Item = &'a workspace::Task>,
+    observed: &Observed,
+    store: &Store,
+    root: &Path,
+) -> Vec<String> {
+    let vault = store.folder.vault(root);
+    let vault = if observed.scheduler == SchedulerKind::Builtin {
+        vault
+    } else {
+        vault.without_environment()
+    };
+    let mut needs = BTreeMap::new();
+    for task in tasks {
+        for (user, choices) in task.secrets() {
+            needs.entry((user, choices[0].describe())).or_insert((choices, &task.id));
+        }
+    }
+    let look_up = |((user, _), (choices, task))| {
+        Some(format!("{user} of task `{task}`: {}", vault.resolve(choices).err()?))
+    };
+    needs.into_iter().filter_map(look_up).collect()
+}
+
+fn refuse(report: &Report) -> Result<()> {
+    match report.obstacles.as_slice() {
+        [] => Ok(()),
+        [only] => Err(Error::new(format!("nothing was applied: {only}"))),
+        many => Err(Error::new(format!(
+            "nothing was applied, for {}:\n  {}",
+            count(many.len(), "reason"),
+            many.join("\n  ")
+        ))),
+    }
+}
+
+/// Remove every entry and applied task, and give up the name. The history stays.
+pub(crate) fn destroy(
+    folder: StateFolder,
+    root: &Path,
+    adopt: bool,
+    now: Timestamp,
+) -> Result<usize> {
+    if !folder.has_database() {
+        return Ok(0);
+    }
+    let _lock = folder.lock_changes()?;
+    if let Some(conflict) = ownership::conflict(&folder, root)?.filter(|_| !adopt) {
+        return Err(conflict);
+    }
+    clear(&Store::open(folder)?, now)
+}
+
+pub(super) fn clear(store: &Store, now: Timestamp) -> Result<usize> {
+    let installation = store.installation()?;
+    let site = Site::new(&store.folder, installation.program, now);
+    for kind in installation.former_schedulers.into_iter().chain(installation.scheduler) {
+        if let Some(key) = entries::remove_all(kind, &site)?.first() {
+            return Err(Error::new(format!(
+                "`{key}` is running, and removing its entry would kill it"
+            ))
+            .hint("try again when it has ended"));
+        }
+    }
+    let tasks = store.tasks()?;
+    store.durably(|| {
+        tasks.iter().try_for_each(|task| {
+            store.close_schedule(task, now).and_then(|()| store.remove_task(&task.id))
+        })?;
+        store.set_installation(&Installation::default())
+    })?;
+    store.folder.set_owner(None)?;
+    Ok(tasks.len())
+}

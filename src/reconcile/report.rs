@@ -1,0 +1,104 @@
+//! A plan as people and programs read it.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::error::count;
+use crate::workspace::{Facts, SchedulerKind};
+
+#[derive(Default, Serialize)]
+pub(crate) struct Report {
+    pub workspace: String,
+    pub scheduler: SchedulerKind,
+    pub chosen_automatically: bool,
+    /// Changes that belong to no one task.
+    pub general: Vec<String>,
+    pub changes: Vec<Change>,
+    pub unchanged: usize,
+    /// What is worth knowing, but changes nothing.
+    pub notes: Vec<String>,
+    /// Why `apply` would refuse.
+    pub obstacles: Vec<String>,
+}
+
+#[derive(Default, Serialize)]
+pub(crate) struct Change {
+    pub task: String,
+    pub action: Action,
+    pub details: Vec<String>,
+    pub gains: Vec<String>,
+    pub loses: Vec<String>,
+    /// In words.
+    pub schedule: Option<String>,
+    pub next_run: Option<String>,
+    #[serde(skip)]
+    pub next_run_shown: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Action {
+    #[default]
+    Add,
+    Change,
+    Move,
+    Remove,
+    Drift,
+}
+
+impl Report {
+    pub(crate) fn has_changes(&self) -> bool {
+        !self.changes.is_empty() || !self.general.is_empty()
+    }
+
+    /// For example `2 to add, 1 to remove`.
+    pub(crate) fn summary(&self, done: bool) -> String {
+        let kinds = [
+            (Action::Add, "to add", "added"),
+            (Action::Change, "to change", "changed"),
+            (Action::Move, "to move", "moved"),
+            (Action::Remove, "to remove", "removed"),
+            (Action::Drift, "to mend", "mended"),
+        ];
+        let number = |action| self.changes.iter().filter(|change| change.action == action).count();
+        let counts = kinds
+            .into_iter()
+            .map(|(action, future, past)| (number(action), if done { past } else { future }));
+        let counts =
+            counts.chain([(self.unchanged, "unchanged")]).filter(|(number, _)| *number > 0);
+        let parts: Vec<String> =
+            counts.map(|(number, words)| format!("{number} {words}")).collect();
+        if parts.is_empty() { count(0, "task") } else { parts.join(", ") }
+    }
+}
+
+impl Change {
+    pub(super) fn compare(&mut self, old: &Facts, new: &Facts) {
+        self.gains = new.reach.difference(&old.reach).cloned().collect();
+        self.loses = old.reach.difference(&new.reach).cloned().collect();
+        if self.action == Action::Add {
+            return;
+        }
+        let keys: std::collections::BTreeSet<_> =
+            old.settings.keys().chain(new.settings.keys()).collect();
+        for key in keys {
+            let [before, after] =
+                [old, new].map(|facts| facts.settings.get(key).map_or("(none)", String::as_str));
+            if before != after {
+                self.details.push(format!("{key}: {before} -> {after}"));
+            }
+        }
+    }
+}
+
+impl fmt::Display for Change {
+    /// The lines below the task's name.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.details.iter().try_for_each(|line| writeln!(f, "    {line}"))?;
+        self.gains.iter().try_for_each(|line| writeln!(f, "    gains {line}"))?;
+        self.loses.iter().try_for_each(|line| writeln!(f, "    loses {line}"))?;
+        self.schedule.iter().try_for_each(|words| writeln!(f, "    runs {words}"))?;
+        self.next_run_shown.iter().try_for_each(|time| writeln!(f, "    next run {time}"))
+    }
+}

@@ -1,0 +1,230 @@
+//! What is stored about a run.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Kind};
+use crate::git::Revision;
+use crate::secrets::redact_owned;
+use crate::workspace::Manifest;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[value(rename_all = "verbatim")]
+pub(crate) enum Status {
+    Running,
+    Succeeded,
+    Skipped,
+    Failed,
+    TimedOut,
+    Cancelled,
+    Interrupted,
+    Missed,
+}
+
+/// Why a run ended as it did. The codes are stable: add to them, and never rename one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Reason {
+    NothingNew,
+    ContextLimit,
+    ReportTemplate,
+
+    InvalidDefinition,
+    MissingSecret,
+    Template,
+    ServerFailed,
+    UnknownTool,
+    ModelAuth,
+    ModelNotFound,
+    ModelUnreachable,
+    ModelRateLimit,
+    ModelError,
+    ContextOverflow,
+    Truncated,
+    Refused,
+    EmptyReply,
+    MaxRounds,
+    TokenBudget,
+    CostBudget,
+    RequiredTool,
+    AgentFailed,
+    Storage,
+
+    Timeout,
+    Cancelled,
+    Signal,
+    ProcessDied,
+    NotWoken,
+    ScheduleChanged,
+    AlreadyPast,
+}
+
+/// What started a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Trigger {
+    Schedule,
+    Manual,
+    Rehearsal,
+}
+
+macro_rules! display_as_serialized {
+    ($($name:ty),*) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(f)
+            }
+        }
+    )*};
+}
+display_as_serialized!(Status, Reason, Trigger);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Ending {
+    pub status: Status,
+    pub reason: Option<Reason>,
+    pub message: Option<String>,
+    /// The same run might well work a little later.
+    #[serde(skip)]
+    pub passing: bool,
+}
+
+impl Ending {
+    pub(crate) const SUCCEEDED: Self =
+        Self { status: Status::Succeeded, reason: None, message: None, passing: false };
+    pub(crate) const RUNNING: Self =
+        Self { status: Status::Running, reason: None, message: None, passing: false };
+
+    pub(crate) fn new(status: Status, reason: Reason, message: impl fmt::Display) -> Self {
+        Self {
+            status,
+            reason: Some(reason),
+            message: Some(redact_owned(message.to_string())),
+            passing: false,
+        }
+    }
+
+    pub(crate) fn failed(reason: Reason, error: Error) -> Self {
+        Self { passing: error.kind == Kind::Passing, ..Self::new(Status::Failed, reason, error) }
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.status)?;
+        self.reason.iter().try_for_each(|reason| write!(f, " ({reason})"))?;
+        self.message.iter().try_for_each(|message| write!(f, ": {message}"))
+    }
+}
+
+pub(crate) trait OrFail<T> {
+    fn or_fail(self, reason: Reason) -> Result<T, Ending>;
+}
+
+impl<T> OrFail<T> for Result<T, Error> {
+    fn or_fail(self, reason: Reason) -> Result<T, Ending> {
+        self.map_err(|error| Ending::failed(reason, error))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Usage {
+    /// All input, the cached part included.
+    pub input_tokens: u64,
+    pub cached_tokens: u64,
+    pub output_tokens: u64,
+    /// USD for the tokens that have a price.
+    pub cost: f64,
+    /// The tokens that have none. Their cost is unknown, not zero.
+    pub unpriced_tokens: u64,
+}
+
+impl Usage {
+    pub(crate) fn tokens(&self) -> u64 {
+        self.input_tokens + self.output_tokens
+    }
+
+    pub(crate) fn known_cost(&self) -> Option<f64> {
+        (self.unpriced_tokens == 0).then_some(self.cost)
+    }
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, more: Self) {
+        self.input_tokens += more.input_tokens;
+        self.cached_tokens += more.cached_tokens;
+        self.output_tokens += more.output_tokens;
+        self.cost += more.cost;
+        self.unpriced_tokens += more.unpriced_tokens;
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Execution {
+    pub id: String,
+    pub task: String,
+    pub trigger: Trigger,
+    pub ending: Ending,
+    pub scheduled_at: Option<Timestamp>,
+    pub started_at: Timestamp,
+    pub finished_at: Option<Timestamp>,
+    pub rounds: u32,
+    pub usage: Usage,
+    pub report: Option<String>,
+    /// The model's final text, where it is not the report itself.
+    pub output: Option<String>,
+    /// The files that it ran from.
+    pub manifest: Manifest,
+    pub revision: Revision,
+}
+
+impl Execution {
+    pub(crate) fn new(task: &str, trigger: Trigger, now: Timestamp) -> Self {
+        Self {
+            id: format!("{}-{:08x}", now.strftime("%Y%m%d-%H%M%S"), fastrand::u32(..)),
+            task: task.to_owned(),
+            trigger,
+            ending: Ending::RUNNING,
+            scheduled_at: None,
+            started_at: now,
+            finished_at: None,
+            rounds: 0,
+            usage: Usage::default(),
+            report: None,
+            output: None,
+            manifest: Manifest::new(),
+            revision: Revision::default(),
+        }
+    }
+}
+
+/// One thing that happened in a run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub(crate) enum Event {
+    Started { execution: String, task: String, trigger: Trigger },
+    Note { message: String },
+    ServerReady { server: String, tools: usize },
+    Prompt { system: String, prompt: String, tools: Vec<String> },
+    Request { round: u32, model: String },
+    Reply { round: u32, text: String, usage: Usage },
+    ToolCall { id: String, tool: String, arguments: String },
+    ToolResult { id: String, tool: String, is_error: bool, text: String, milliseconds: u64 },
+    Ended { ending: Ending, report: Option<String> },
+}
+
+/// A line of a run's log.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct LogLine {
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+impl From<Ending> for Error {
+    fn from(ending: Ending) -> Self {
+        Self::new(ending.message.unwrap_or_default()).passing_if(ending.passing)
+    }
+}

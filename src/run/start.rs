@@ -1,0 +1,194 @@
+//! The ways in: the applied task, a rehearsal from the files, and a look that runs nothing.
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::{Home, Journal, Observer, Prompts, Run};
+use crate::agent::{Budget, Progress};
+use crate::error::{Error, Kind, Result};
+use crate::record::{Ending, Event, Execution, Reason, Status, Trigger};
+use crate::store::{Lock, Store};
+use crate::tools::{Servers, Toolbox};
+use crate::workspace::{Task, Workspace};
+use crate::{calendar, git, process};
+
+/// Run the applied version of a task. None if it was woken by a scheduler with nothing due.
+pub(crate) fn exec(
+    store: &Store,
+    id: &str,
+    trigger: Trigger,
+    execution_id: Option<String>,
+    observer: Observer,
+) -> Result<Option<Execution>> {
+    let now = calendar::now();
+    if trigger == Trigger::Schedule {
+        store.notice_clock(now)?;
+        let due = store.due(&store.require_task(id)?, now)?;
+        if due.run.is_none() {
+            return due.passed.map_or(Ok(()), |_| store.catch_up_records(id, now)).map(|()| None);
+        }
+    } else {
+        store.require_task(id)?;
+    }
+    let mut execution = Execution::new(id, trigger, now);
+    execution.id = execution_id.unwrap_or(execution.id);
+    process::block_on(async {
+        let stop = process::stop_request()?;
+        let _locks = lock(store, &execution)?;
+        let claimed = store.durably(|| {
+            // Read again under the write lock, since an apply may have come between.
+            let task = store.require_task(id)?;
+            if trigger == Trigger::Schedule {
+                execution.scheduled_at = store.claim(&task, now)?;
+                if execution.scheduled_at.is_none() {
+                    return Ok(None);
+                }
+            }
+            (execution.manifest, execution.revision) =
+                (task.manifest.clone(), task.revision.clone());
+            store.insert_execution(&execution).map(|()| Some(task))
+        })?;
+        let Some(applied) = claimed else { return Ok(None) };
+        let journal = Journal::begin(&store.folder, &execution, observer);
+        let loaded = store
+            .load(&applied)
+            .and_then(|workspace| Ok((Home::applied(store, &workspace.config)?, workspace)));
+        match loaded {
+            Ok((home, workspace)) => {
+                carry_out(store, &home, &workspace, execution, &journal, stop).await
+            }
+            Err(error) => {
+                execution.ending = Ending::failed(
+                    Reason::InvalidDefinition,
+                    error.during("the applied version cannot be loaded"),
+                );
+                conclude(store, execution, &journal)
+            }
+        }
+        .map(Some)
+    })
+}
+
+/// Run a task from the files as they are.
+pub(crate) fn rehearse(
+    store: &Store,
+    workspace: &Workspace,
+    root: &Path,
+    id: &str,
+    observer: Observer,
+) -> Result<Execution> {
+    let execution = Execution {
+        manifest: workspace.task(id)?.manifest(&workspace.sources),
+        revision: git::revision(root),
+        ..Execution::new(id, Trigger::Rehearsal, calendar::now())
+    };
+    let home = Home::new(store, root.into(), &workspace.config)?;
+    process::block_on(async {
+        let stop = process::stop_request()?;
+        let _locks = lock(store, &execution)?;
+        store.durably(|| {
+            store
+                .save_sources(&execution.manifest, &workspace.sources)
+                .and_then(|()| store.insert_execution(&execution))
+        })?;
+        let journal = Journal::begin(&store.folder, &execution, observer);
+        carry_out(store, &home, workspace, execution, &journal, stop).await
+    })
+}
+
+fn lock(store: &Store, execution: &Execution) -> Result<(Lock, Lock)> {
+    let task = store.folder.try_lock_task(&execution.task)?.ok_or_else(|| {
+        let hint = format!("wait for it, or stop it with `runner cancel {}`", execution.task);
+        Error::new(format!("task `{}` is already running", execution.task))
+            .hint(hint)
+            .kind(Kind::AlreadyRunning)
+    })?;
+    Ok((store.folder.lock_execution(&execution.id)?, task))
+}
+
+async fn carry_out(
+    store: &Store,
+    home: &Home,
+    workspace: &Workspace,
+    mut execution: Execution,
+    journal: &Journal<'_>,
+    stop: impl Future<Output = &'static str>,
+) -> Result<Execution> {
+    let task = workspace.task(&execution.task)?;
+    let run = Run {
+        store,
+        home,
+        task,
+        journal,
+        progress: Progress::default(),
+        budget: task.agent.as_ref().map(Budget::of),
+    };
+    let servers = run.perform(&mut execution, workspace.config.max_parallel_runs, stop).await;
+    let concluded = conclude(store, execution, journal);
+    servers.stop().await;
+    concluded
+}
+
+fn conclude(store: &Store, mut execution: Execution, journal: &Journal) -> Result<Execution> {
+    let now = calendar::now();
+    execution.finished_at = Some(now);
+    let recorded = store.durably(|| {
+        // Once the model has answered, tools may have acted, and the slot must not run again.
+        if let Some(slot) =
+            execution.scheduled_at.filter(|_| execution.ending.passing && execution.rounds == 0)
+            && store.give_back(&execution.task, slot, now)?
+        {
+            execution
+                .ending
+                .message
+                .get_or_insert_default()
+                .push_str(". The slot will be tried again");
+        }
+        store.finish_execution(&execution)
+    });
+    if let Err(error) = recorded {
+        // The report still goes to the log and to stdout.
+        execution.ending = Ending::new(
+            Status::Failed,
+            Reason::Storage,
+            format!("the run could not be recorded: {error}"),
+        );
+    }
+    journal
+        .end(Event::Ended { ending: execution.ending.clone(), report: execution.report.clone() });
+    Ok(execution)
+}
+
+/// What a run would send to the model.
+#[derive(Default, Serialize)]
+pub(crate) struct Preview {
+    pub model: Option<String>,
+    pub system_prompt: Option<String>,
+    pub prompt: Option<String>,
+    pub tools: Vec<String>,
+    pub report: Option<String>,
+}
+
+/// Render a task's prompts and list its tools. Its servers are started for that; nothing is called.
+pub(crate) fn preview(store: &Store, home: &Home, task: &Task) -> Result<Preview> {
+    let prompts = Prompts::new(store, task, None, calendar::now())?;
+    let Some(agent) = &task.agent else {
+        return Ok(Preview { report: prompts.report(None)?, ..Preview::default() });
+    };
+    let (system, prompt) = prompts.for_model(agent)?;
+    let tools = process::block_on(async {
+        let servers: Servers = home.start_servers(agent, task.timeout).await?;
+        let tools = Toolbox::new(agent, &task.zone, &servers)
+            .map(|toolbox| toolbox.ids().map(ToString::to_string).collect());
+        servers.stop().await;
+        tools
+    })?;
+    Ok(Preview {
+        model: Some(agent.models[0].name.clone()),
+        system_prompt: Some(system),
+        prompt: Some(prompt),
+        tools,
+        report: None,
+    })
+}

@@ -1,0 +1,78 @@
+//! The secrets that this process has seen, and their removal from text.
+
+use std::borrow::Cow;
+use std::sync::{PoisonError, RwLock};
+
+const MARKER: &str = "[redacted]";
+/// Anything shorter would be found all over ordinary text.
+const SHORTEST: usize = 4;
+
+/// Longest first, so that a secret inside another does not leave the rest of that one behind.
+static KNOWN: RwLock<Vec<String>> = RwLock::new(Vec::new());
+
+/// Remove `value` from now on, also as it looks in JSON or a URL, and without a scheme like `Bearer`.
+pub(crate) fn hide(value: &str) {
+    let token = value.split_once(' ').filter(|(scheme, _)| {
+        ["bearer", "basic", "token", "bot"].contains(&&*scheme.to_lowercase())
+    });
+    let lines = value.lines().filter(|line| line.len() >= 16);
+    let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
+    for part in [value].into_iter().chain(token.map(|(_, token)| token)).chain(lines) {
+        let json = serde_json::json!(part).to_string();
+        let in_url = part.bytes().map(|byte| match byte {
+            b'-' | b'.' | b'_' | b'~' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => {
+                char::from(byte).to_string()
+            }
+            _ => format!("%{byte:02X}"),
+        });
+        for form in [part.to_owned(), json[1..json.len() - 1].to_owned(), in_url.collect()] {
+            if part.len() >= SHORTEST && !known.contains(&form) {
+                known.push(form);
+            }
+        }
+    }
+    known.sort_by_key(|form| std::cmp::Reverse(form.len()));
+}
+
+pub(crate) fn redact(text: &str) -> Cow<'_, str> {
+    let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);
+    known.iter().fold(Cow::Borrowed(text), |text, secret| {
+        if text.contains(secret) { Cow::Owned(text.replace(secret, MARKER)) } else { text }
+    })
+}
+
+pub(crate) fn redact_owned(text: String) -> String {
+    match redact(&text) {
+        Cow::Owned(changed) => changed,
+        Cow::Borrowed(_) => text,
+    }
+}
+
+/// Enough of a secret to tell it from another, and no more.
+pub(crate) fn mask(value: &str) -> String {
+    let length = value.chars().count();
+    let tail: String = value.chars().skip(if length >= 20 { length - 4 } else { length }).collect();
+    format!("********{tail}")
+}
+
+/// Whether a key, variable or header of this name usually holds a secret.
+pub(crate) fn looks_secret(name: &str) -> bool {
+    let name = name.to_lowercase();
+    ["key", "token", "secret", "passw", "auth", "cookie", "credential"]
+        .iter()
+        .any(|word| name.contains(word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_removed_in_each_of_its_forms() {
+        hide("Bearer q\"z/9x7");
+        assert_eq!(
+            redact(r#"Bearer q"z/9x7, q"z/9x7, q\"z/9x7, q%22z%2F9x7"#),
+            "[redacted], [redacted], [redacted], [redacted]"
+        );
+    }
+}

@@ -1,0 +1,174 @@
+//! The history of runs.
+
+use jiff::Timestamp;
+use rusqlite::{Row, params};
+
+use super::Store;
+use super::columns::{Json, Name, Time, optional_time};
+use crate::error::{Error, Result};
+use crate::git::Revision;
+use crate::record::{Ending, Execution, Reason, Status, Usage};
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct HistoryFilter<'a> {
+    pub task: Option<&'a str>,
+    pub status: Option<Status>,
+}
+
+impl HistoryFilter<'_> {
+    /// Both parameters are always bound; spelling out the cases lets SQLite use its index.
+    fn condition(&self) -> String {
+        let task = if self.task.is_some() { "task = ?1" } else { "?1 IS NULL" };
+        let status = if self.status.is_some() { "status = ?2" } else { "?2 IS NULL" };
+        format!("{task} AND {status}")
+    }
+}
+
+fn read(row: &Row) -> rusqlite::Result<Execution> {
+    Ok(Execution {
+        id: row.get("id")?,
+        task: row.get("task")?,
+        trigger: row.get::<_, Name<_>>("trigger")?.0,
+        ending: Ending {
+            status: row.get::<_, Name<_>>("status")?.0,
+            reason: row.get::<_, Option<Name<_>>>("reason")?.map(|name| name.0),
+            message: row.get("message")?,
+            passing: false,
+        },
+        scheduled_at: optional_time(row, "scheduled_at")?,
+        started_at: row.get::<_, Time>("started_at")?.0,
+        finished_at: optional_time(row, "finished_at")?,
+        rounds: row.get("rounds")?,
+        usage: Usage {
+            input_tokens: row.get("input_tokens")?,
+            cached_tokens: row.get("cached_tokens")?,
+            output_tokens: row.get("output_tokens")?,
+            unpriced_tokens: row.get("unpriced_tokens")?,
+            cost: row.get("cost")?,
+        },
+        report: row.get("report")?,
+        output: row.get("output")?,
+        manifest: row.get::<_, Json<_>>("manifest")?.0,
+        revision: Revision { commit: row.get("git_commit")?, dirty: row.get("git_dirty")? },
+    })
+}
+
+impl Store {
+    pub(crate) fn insert_execution(&self, run: &Execution) -> Result<()> {
+        self.execute(
+            "INSERT INTO executions (id, task, trigger, status, scheduled_at, started_at, git_commit, git_dirty, manifest,
+                rounds, input_tokens, cached_tokens, output_tokens, unpriced_tokens, cost)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, 0, 0, 0, 0)",
+            params![
+                run.id,
+                run.task,
+                Name(run.trigger),
+                Name(run.ending.status),
+                run.scheduled_at.map(Time),
+                Time(run.started_at),
+                run.revision.commit,
+                run.revision.dirty,
+                Json(&run.manifest),
+            ],
+        )?;
+        if run.ending.status == Status::Running { Ok(()) } else { self.finish_execution(run) }
+    }
+
+    /// Kept current during a run, so that one that dies still shows what it spent.
+    pub(crate) fn record_progress(
+        &self,
+        execution: &str,
+        rounds: u32,
+        usage: &Usage,
+    ) -> Result<()> {
+        self.execute(
+            "UPDATE executions SET rounds = ?, input_tokens = ?, cached_tokens = ?, output_tokens = ?, unpriced_tokens = ?, cost = ?
+             WHERE id = ?",
+            (rounds, usage.input_tokens, usage.cached_tokens, usage.output_tokens, usage.unpriced_tokens, usage.cost, execution),
+        )
+        .map(drop)
+    }
+
+    pub(crate) fn finish_execution(&self, run: &Execution) -> Result<()> {
+        let Ending { status, reason, message, .. } = &run.ending;
+        self.record_progress(&run.id, run.rounds, &run.usage)?;
+        self.execute(
+            "UPDATE executions SET status = ?, reason = ?, message = ?, finished_at = ?, report = ?, output = ? WHERE id = ?",
+            (Name(status), reason.map(Name), message, run.finished_at.map(Time), &run.report, &run.output, &run.id),
+        )
+        .map(drop)
+    }
+
+    /// The runs that are going on. Those whose process has died are marked Interrupted first.
+    pub(crate) fn running(&self, now: Timestamp) -> Result<Vec<Execution>> {
+        let mut alive = Vec::new();
+        for run in self.rows("SELECT * FROM executions WHERE status = 'Running'", [], read)? {
+            if self.folder.is_alive(&run.id)? {
+                alive.push(run);
+            } else {
+                self.mark_interrupted(&run.id, now)?;
+            }
+        }
+        Ok(alive)
+    }
+
+    fn mark_interrupted(&self, execution: &str, now: Timestamp) -> Result<()> {
+        self.atomically(|| {
+            // It may have ended by itself since it was seen running.
+            let Some(run) = self.execution(execution)?.filter(|run| run.ending.status == Status::Running) else { return Ok(()) };
+            let message = "its process died before the run ended, so the run may have done part of its work; it is not repeated";
+            let ending = Ending::new(Status::Interrupted, Reason::ProcessDied, message);
+            self.finish_execution(&Execution { ending, finished_at: Some(now), ..run })
+        })?;
+        self.folder.clear_locks(execution)
+    }
+
+    pub(crate) fn execution(&self, id: &str) -> Result<Option<Execution>> {
+        Ok(self.rows("SELECT * FROM executions WHERE id = ?", [id], read)?.pop())
+    }
+
+    /// An execution by its id, or the latest of the task with that id.
+    pub(crate) fn find_execution(&self, id: &str) -> Result<Execution> {
+        let latest =
+            || Ok(self.history(HistoryFilter { task: Some(id), status: None }, 1, 0)?.pop());
+        self.execution(id)?.map_or_else(latest, |run| Ok::<_, Error>(Some(run)))?.ok_or_else(|| {
+            Error::new(format!("no execution `{id}`, and no task of that id has run"))
+                .hint("`runner history` lists the executions")
+        })
+    }
+
+    /// Newest first.
+    pub(crate) fn history(
+        &self,
+        filter: HistoryFilter,
+        limit: u32,
+        offset: u32,
+    ) -> Result<Vec<Execution>> {
+        let sql = format!(
+            "SELECT * FROM executions WHERE {} ORDER BY seq DESC LIMIT ?3 OFFSET ?4",
+            filter.condition()
+        );
+        self.rows(&sql, (filter.task, filter.status.map(Name), limit, offset), read)
+    }
+
+    pub(crate) fn count_executions(&self, filter: HistoryFilter) -> Result<u64> {
+        let sql = format!("SELECT count(*) FROM executions WHERE {}", filter.condition());
+        Ok(self.value(&sql, (filter.task, filter.status.map(Name)))?.unwrap_or(0))
+    }
+
+    /// The status and start of a task's latest execution.
+    pub(crate) fn last_status(&self, task: &str) -> Result<Option<(Status, Timestamp)>> {
+        let sql =
+            "SELECT status, started_at FROM executions WHERE task = ? ORDER BY seq DESC LIMIT 1";
+        Ok(self
+            .rows(sql, [task], |row| Ok((row.get::<_, Name<_>>(0)?.0, row.get::<_, Time>(1)?.0)))?
+            .pop())
+    }
+
+    /// The last real run that succeeded with a report.
+    pub(crate) fn last_report(&self, task: &str) -> Result<Option<Execution>> {
+        let sql = "SELECT * FROM executions WHERE task = ? AND status = 'Succeeded' AND trigger != 'rehearsal'
+            AND report IS NOT NULL ORDER BY seq DESC LIMIT 1";
+        Ok(self.rows(sql, [task], read)?.pop())
+    }
+}

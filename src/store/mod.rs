@@ -1,0 +1,191 @@
+//! A workspace's state: the database, the logs and the locks.
+
+mod columns;
+mod executions;
+mod folder;
+mod locks;
+mod log;
+mod slots;
+mod tasks;
+
+use std::time::Duration;
+
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Transaction, TransactionBehavior};
+use rusqlite_migration::{M, Migrations};
+use serde::{Deserialize, Serialize};
+
+use self::columns::Json;
+pub(crate) use self::executions::HistoryFilter;
+pub(crate) use self::folder::StateFolder;
+pub(crate) use self::locks::Lock;
+pub(crate) use self::log::{LogReader, LogWriter};
+pub(crate) use self::tasks::AppliedTask;
+use crate::error::{Context, Error, Result};
+use crate::paths;
+use crate::process::Environment;
+use crate::workspace::{Manifest, SchedulerKind};
+
+/// Released steps are never edited: add the next one.
+const MIGRATIONS: &[M] = &[M::up(include_str!("schema_1.sql"))];
+
+pub(crate) struct Store {
+    db: Connection,
+    pub folder: StateFolder,
+}
+
+/// What the last apply settled for the whole workspace.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Installation {
+    pub scheduler: Option<SchedulerKind>,
+    /// Whether `auto` chose it.
+    pub automatic: bool,
+    /// Schedulers that may hold entries which an interrupted apply did not get to remove.
+    pub former_schedulers: Vec<SchedulerKind>,
+    pub program: std::path::PathBuf,
+    pub environment: Environment,
+    /// The applied version of every file that is not a task.
+    pub shared: Manifest,
+}
+
+impl Store {
+    pub(crate) fn open(folder: StateFolder) -> Result<Self> {
+        let path = folder.database();
+        if !folder.has_database() {
+            folder.create()?;
+        }
+        let failed = |error: Error| error.during(format!("cannot open {}", path.display()));
+        let mut db = connect(Connection::open(&path)).map_err(failed)?;
+        if version(&db).map_err(failed)? != MIGRATIONS.len() {
+            // Two first runs at once would both try to make the tables.
+            let _lock = Lock::wait(&folder.lock_path("migrate"))?;
+            migrate(&mut db).map_err(failed)?;
+        }
+        Ok(Self { db, folder })
+    }
+
+    /// For reading: where nothing was ever stored, an empty state that leaves no trace.
+    pub(crate) fn open_or_empty(folder: StateFolder) -> Result<Self> {
+        if folder.has_database() {
+            return Self::open(folder);
+        }
+        let mut db = connect(Connection::open_in_memory())?;
+        migrate(&mut db)?;
+        Ok(Self { db, folder })
+    }
+
+    /// Do `work` in one transaction that is on the disk when this returns. Calls may nest.
+    pub(crate) fn durably<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        if !self.db.is_autocommit() {
+            return work();
+        }
+        self.db.execute_batch("PRAGMA synchronous = FULL")?;
+        let result = self.atomically(work);
+        self.db.execute_batch("PRAGMA synchronous = NORMAL")?;
+        result
+    }
+
+    /// Do `work` in one transaction, which survives a crash of the process but not of the machine.
+    pub(crate) fn atomically<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        if !self.db.is_autocommit() {
+            return work();
+        }
+        let transaction = Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate)?;
+        let value = work()?;
+        transaction.commit()?;
+        Ok(value)
+    }
+
+    pub(crate) fn installation(&self) -> Result<Installation> {
+        Ok(self.setting("installation")?.unwrap_or_default())
+    }
+
+    pub(crate) fn set_installation(&self, installation: &Installation) -> Result<()> {
+        self.set_setting("installation", installation)
+    }
+
+    /// Whether scheduler entries are known to lag behind the applied tasks.
+    pub(crate) fn entries_lag(&self) -> Result<bool> {
+        Ok(self.setting("entries_lag")?.unwrap_or_default())
+    }
+
+    pub(crate) fn set_entries_lag(&self, lag: bool) -> Result<()> {
+        if lag == self.entries_lag()? { Ok(()) } else { self.set_setting("entries_lag", &lag) }
+    }
+
+    fn setting<T: serde::de::DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        let mut query = self.db.prepare_cached("SELECT value FROM settings WHERE key = ?")?;
+        Ok(query.query_row([key], |row| row.get::<_, Json<T>>(0)).optional()?.map(|json| json.0))
+    }
+
+    fn set_setting(&self, key: &str, value: &impl Serialize) -> Result<()> {
+        self.execute("REPLACE INTO settings VALUES (?, ?)", (key, Json(value))).map(drop)
+    }
+
+    fn execute(&self, sql: &str, params: impl rusqlite::Params) -> Result<usize> {
+        Ok(self.db.prepare_cached(sql)?.execute(params)?)
+    }
+
+    fn rows<T>(
+        &self,
+        sql: &str,
+        params: impl rusqlite::Params,
+        read: impl FnMut(&rusqlite::Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        Ok(self.db.prepare_cached(sql)?.query_map(params, read)?.collect::<Result<_, _>>()?)
+    }
+
+    /// The first column of the first row, if there is one and it is not null.
+    fn value<T: rusqlite::types::FromSql>(
+        &self,
+        sql: &str,
+        params: impl rusqlite::Params,
+    ) -> Result<Option<T>> {
+        Ok(self.db.prepare_cached(sql)?.query_row(params, |row| row.get(0)).optional()?.flatten())
+    }
+}
+
+fn connect(db: rusqlite::Result<Connection>) -> Result<Connection> {
+    let db = db?;
+    db.busy_timeout(Duration::from_secs(60))?;
+    db.set_prepared_statement_cache_capacity(32);
+    // A checkpoint on every close would cost each run an extra sync; small automatic ones do instead.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 64; PRAGMA journal_size_limit = 524288")?;
+    Ok(db)
+}
+
+fn version(db: &Connection) -> Result<usize> {
+    Ok(db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize)
+}
+
+fn migrate(db: &mut Connection) -> Result<()> {
+    if version(db)? > MIGRATIONS.len() {
+        return Err(Error::new("it was written by a newer runner").hint("upgrade this runner"));
+    }
+    db.pragma_update(None, "journal_mode", "WAL")?;
+    Migrations::from_slice(MIGRATIONS).to_latest(db).context(|| "cannot bring it up to date")
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        let failure = Self::new(format!("database error: {error}"));
+        match error.sqlite_error_code() {
+            Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => failure.hint(
+                "runner.db is damaged: restore it from a backup, or move it and runner.db-wal away and apply again, which loses the history",
+            ),
+            Some(ErrorCode::DiskFull) => failure.hint("free some disk space"),
+            _ => failure,
+        }
+    }
+}
+
+impl StateFolder {
+    fn create(&self) -> Result<()> {
+        paths::create_private_dir(&self.path().join("logs"))?;
+        paths::create_private_dir(&self.path().join("locks"))?;
+        // SQLite gives its side files the mode of this one.
+        paths::open_private(&self.database()).map(drop)
+    }
+}

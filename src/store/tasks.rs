@@ -1,0 +1,180 @@
+//! The applied tasks, and the snapshots that they run from.
+
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+use rusqlite::types::FromSqlError;
+use rusqlite::{Row, params};
+
+use super::Store;
+use super::columns::{Json, Time, optional_time};
+use crate::calendar::{self, CatchUp, Crontab, Rule, Schedule};
+use crate::error::{Error, Kind, Result};
+use crate::git::Revision;
+use crate::workspace::{self, Facts, Manifest, Sources, Workspace};
+
+#[derive(Clone, Debug)]
+pub(crate) struct AppliedTask {
+    pub id: String,
+    pub name: String,
+    pub description: Option<String>,
+    pub zone: TimeZone,
+    pub schedule: Option<Schedule>,
+    pub catch_up: CatchUp,
+    pub enabled: bool,
+    /// When its schedule began to fire on this machine; None if it does not.
+    pub active_since: Option<Timestamp>,
+    /// It is active, and has a slot that is not settled yet.
+    pub has_slots_left: bool,
+    pub revision: Revision,
+    pub manifest: Manifest,
+}
+
+impl AppliedTask {
+    /// Its schedule, if that fires here.
+    pub(crate) fn active_schedule(&self) -> Option<&Schedule> {
+        self.active_since.and(self.schedule.as_ref())
+    }
+
+    pub(super) const COLUMNS: &str =
+        "id, name, description, timezone, schedule, schedule_once, catch_up_seconds, enabled,
+        active_since, next_due, git_commit, git_dirty, manifest";
+
+    pub(super) fn read(row: &Row) -> rusqlite::Result<Self> {
+        let invalid = |error: Error| FromSqlError::Other(error.to_string().into());
+        let zone = calendar::zone(row.get_ref(3)?.as_str()?).map_err(invalid)?;
+        let line =
+            row.get_ref(4)?.as_str_or_null()?.map(Crontab::parse).transpose().map_err(invalid)?;
+        let rule = line.map(Rule::Repeat).or(optional_time(row, "schedule_once")?.map(Rule::Once));
+        Ok(Self {
+            id: row.get(0)?,
+            name: row.get(1)?,
+            description: row.get(2)?,
+            schedule: rule.map(|rule| Schedule { rule, zone: zone.clone() }),
+            zone,
+            catch_up: CatchUp(SignedDuration::from_secs(row.get(6)?)),
+            enabled: row.get(7)?,
+            active_since: optional_time(row, "active_since")?,
+            has_slots_left: optional_time(row, "next_due")?.is_some(),
+            revision: Revision { commit: row.get(10)?, dirty: row.get(11)? },
+            manifest: row.get::<_, Json<_>>(12)?.0,
+        })
+    }
+}
+
+impl Store {
+    pub(crate) fn tasks(&self) -> Result<Vec<AppliedTask>> {
+        self.rows(
+            &format!("SELECT {} FROM tasks ORDER BY id", AppliedTask::COLUMNS),
+            [],
+            AppliedTask::read,
+        )
+    }
+
+    pub(crate) fn task(&self, id: &str) -> Result<Option<AppliedTask>> {
+        Ok(self
+            .rows(
+                &format!("SELECT {} FROM tasks WHERE id = ?", AppliedTask::COLUMNS),
+                [id],
+                AppliedTask::read,
+            )?
+            .pop())
+    }
+
+    pub(crate) fn require_task(&self, id: &str) -> Result<AppliedTask> {
+        self.task(id)?.ok_or_else(|| {
+            let known = self.task_ids().unwrap_or_default();
+            let hint = format!(
+                "if its file is new, run `runner apply`; else {}",
+                workspace::no_such_task(id, &known).hint.unwrap_or_default()
+            );
+            let hint = if known.is_empty() { "run `runner apply` first".into() } else { hint };
+            Error::new(format!("no task `{id}` is applied")).hint(hint).kind(Kind::NoSuchTask)
+        })
+    }
+
+    pub(crate) fn task_ids(&self) -> Result<Vec<String>> {
+        self.rows("SELECT id FROM tasks ORDER BY id", [], |row| row.get(0))
+    }
+
+    pub(crate) fn facts(&self, id: &str) -> Result<Facts> {
+        Ok(self
+            .value::<Json<_>>("SELECT facts FROM tasks WHERE id = ?", [id])?
+            .map(|json| json.0)
+            .unwrap_or_default())
+    }
+
+    pub(crate) fn save_task(&self, task: &AppliedTask, facts: &Facts) -> Result<()> {
+        let (line, once) = match task.schedule.as_ref().map(|schedule| &schedule.rule) {
+            Some(Rule::Repeat(line)) => (Some(&line.written), None),
+            Some(Rule::Once(time)) => (None, Some(Time(*time))),
+            None => (None, None),
+        };
+        let first_slot = task
+            .active_since
+            .filter(|_| task.has_slots_left)
+            .and_then(|since| task.schedule.as_ref()?.next(since));
+        self.execute(
+            &format!(
+                "REPLACE INTO tasks ({}, facts) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                AppliedTask::COLUMNS
+            ),
+            params![
+                task.id,
+                task.name,
+                task.description,
+                calendar::zone_name(&task.zone),
+                line,
+                once,
+                task.catch_up.0.as_secs(),
+                task.enabled,
+                task.active_since.map(Time),
+                first_slot.map(Time),
+                task.revision.commit,
+                task.revision.dirty,
+                Json(&task.manifest),
+                Json(facts),
+            ],
+        )
+        .map(drop)
+    }
+
+    /// Its history stays, and so do its claims, in case it comes back.
+    pub(crate) fn remove_task(&self, id: &str) -> Result<()> {
+        self.execute("DELETE FROM tasks WHERE id = ?", [id]).map(drop)
+    }
+
+    pub(crate) fn move_history(&self, from: &str, to: &str) -> Result<()> {
+        self.execute("UPDATE executions SET task = ?2 WHERE task = ?1", [from, to])?;
+        self.execute("UPDATE OR REPLACE slots SET task = ?2 WHERE task = ?1", [from, to]).map(drop)
+    }
+
+    pub(crate) fn save_sources(&self, manifest: &Manifest, sources: &Sources) -> Result<()> {
+        for (path, digest) in manifest {
+            if let Some(text) = sources.text(path) {
+                self.execute("INSERT OR IGNORE INTO sources VALUES (?, ?)", (digest, &**text))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn sources(&self, manifest: &Manifest) -> Result<Sources> {
+        let read = |(path, digest): (&String, &String)| {
+            let text =
+                self.value::<String>("SELECT text FROM sources WHERE digest = ?", [digest])?;
+            Ok((
+                path.clone(),
+                text.ok_or_else(|| {
+                    Error::new(format!(
+                        "the applied version of {path} is missing from the database"
+                    ))
+                })?,
+            ))
+        };
+        manifest.iter().map(read).collect()
+    }
+
+    /// A task's snapshot, through the same loader as the files.
+    pub(crate) fn load(&self, task: &AppliedTask) -> Result<Workspace> {
+        Ok(Workspace::load(self.sources(&task.manifest)?, Some(&task.zone))?)
+    }
+}

@@ -1,0 +1,162 @@
+//! Prompts and reports as minijinja templates.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use minijinja::machinery::{Token, tokenize};
+use minijinja::value::Serde;
+use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior};
+use serde::Serialize;
+
+/// Steps that one rendering may take.
+const FUEL: u64 = 1_000_000;
+const MAX_OUTPUT_BYTES: usize = 8 << 20;
+
+/// The files that templates may include, by their path inside `prompts/`.
+pub(crate) type Includes = BTreeMap<String, Arc<str>>;
+
+#[derive(Debug)]
+pub(crate) struct Fault {
+    pub message: String,
+    /// The included file in which it lies, if not in the template itself.
+    pub include: Option<String>,
+    /// A byte offset in that text.
+    pub offset: usize,
+    /// Whether other values could have rendered well.
+    pub depends_on_data: bool,
+}
+
+impl Fault {
+    pub(crate) fn at(offset: usize, message: impl Into<String>) -> Self {
+        Self { message: message.into(), include: None, offset, depends_on_data: false }
+    }
+}
+
+impl From<minijinja::Error> for Fault {
+    fn from(outer: minijinja::Error) -> Self {
+        let mut error = &outer;
+        while let Some(inner) = std::error::Error::source(error).and_then(|e| e.downcast_ref()) {
+            error = inner;
+        }
+        let culprit = error.range().and_then(|range| error.template_source()?.get(range));
+        let message = match (error.kind(), error.detail(), culprit) {
+            (ErrorKind::OutOfFuel, ..) => format!("the template takes over {FUEL} steps"),
+            (ErrorKind::WriteFailure, ..) => {
+                "the template's output is over the limit of 8 MiB".into()
+            }
+            (ErrorKind::UndefinedError, _, Some(culprit)) => format!("`{culprit}` is undefined"),
+            (kind, Some(detail), _) => format!("{kind}: {detail}"),
+            (kind, None, _) => kind.to_string(),
+        };
+        Self {
+            message,
+            include: error.name().filter(|name| *name != "<string>").map(str::to_owned),
+            offset: error.range().map_or(0, |range| range.start),
+            depends_on_data: matches!(
+                error.kind(),
+                ErrorKind::UndefinedError | ErrorKind::InvalidOperation
+            ),
+        }
+    }
+}
+
+/// Whether the text has no template syntax, so that no engine need be built for it.
+pub(crate) fn is_literal(source: &str) -> bool {
+    !source.as_bytes().windows(2).any(|pair| matches!(pair, b"{{" | b"{%" | b"{#"))
+}
+
+/// The files that a template names, each with its offset. They must be literal, since a snapshot
+/// has to hold them all.
+pub(crate) fn includes(source: &str) -> Result<Vec<(String, usize)>, Fault> {
+    if !source.contains("{%") {
+        return Ok(Vec::new());
+    }
+    let tokens: Vec<_> =
+        tokenize(source, false, Default::default()).map_while(Result::ok).collect();
+    let mut found = Vec::new();
+    for window in tokens.windows(4) {
+        let [
+            (Token::BlockStart, _),
+            (Token::Ident("include" | "import" | "from" | "extends"), _),
+            (name, span),
+            (next, _),
+        ] = window
+        else {
+            continue;
+        };
+        let offset = span.start_offset as usize;
+        let alone = matches!(
+            next,
+            Token::BlockEnd | Token::Ident("as" | "import" | "ignore" | "with" | "without")
+        );
+        match name {
+            Token::Str(name) if alone => found.push(((*name).to_owned(), offset)),
+            Token::String(name) if alone => found.push((name.to_string(), offset)),
+            _ => {
+                return Err(Fault::at(
+                    offset,
+                    "an include must be one quoted path inside prompts/",
+                ));
+            }
+        }
+    }
+    Ok(found)
+}
+
+pub(crate) struct Engine(Environment<'static>);
+
+impl Engine {
+    pub(crate) fn new(includes: Includes, zone: TimeZone) -> Self {
+        let mut environment = Environment::new();
+        environment.set_undefined_behavior(UndefinedBehavior::Strict);
+        environment.set_auto_escape_callback(|_| AutoEscape::None);
+        environment.set_debug(true);
+        environment.set_fuel(Some(FUEL));
+        environment.set_loader(move |name| Ok(includes.get(name).map(ToString::to_string)));
+        environment.add_filter("date", move |time: &str, format: Option<&str>| {
+            let format = |time: Timestamp| {
+                jiff::fmt::strtime::format(
+                    format.unwrap_or("%F"),
+                    &time.to_zoned_datetime(zone.clone()),
+                )
+            };
+            time.parse().and_then(format).map_err(|error| {
+                minijinja::Error::new(
+                    ErrorKind::InvalidOperation,
+                    format!("`date` failed: {error}"),
+                )
+            })
+        });
+        Self(environment)
+    }
+
+    pub(crate) fn render(&self, source: &str, values: &impl Serialize) -> Result<String, Fault> {
+        let mut output = Bounded(Vec::new());
+        self.0.template_from_str(source)?.render_captured_to(Serde(values), &mut output)?;
+        Ok(String::from_utf8_lossy(&output.0).into_owned())
+    }
+
+    /// The dotted names that the template reads without defining them.
+    pub(crate) fn free_names(&self, source: &str) -> Result<BTreeSet<String>, Fault> {
+        let names = self.0.template_from_str(source)?.undeclared_variables(true);
+        let is_global = |name: &String| self.0.globals().any(|(global, _)| global == name);
+        Ok(names.into_iter().filter(|name| !is_global(name)).collect())
+    }
+}
+
+struct Bounded(Vec<u8>);
+
+impl std::io::Write for Bounded {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        if self.0.len() + bytes.len() > MAX_OUTPUT_BYTES {
+            return Err(std::io::ErrorKind::FileTooLarge.into());
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}

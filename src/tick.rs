@@ -1,0 +1,49 @@
+//! Housekeeping, and the net under the scheduler: whatever it failed to wake is started here.
+
+use jiff::Timestamp;
+
+use crate::error::Result;
+use crate::reconcile;
+use crate::scheduler::{self, Entry};
+use crate::store::Store;
+
+/// One round. Returns the ids of the tasks that it started; `may_start` can hold a slot back.
+pub(crate) fn tick(
+    store: &Store,
+    now: Timestamp,
+    mut may_start: impl FnMut(&str, Timestamp) -> bool,
+) -> Result<Vec<String>> {
+    store.notice_clock(now)?;
+    let running = store.running(now)?;
+    let mut overdue = Vec::new();
+    for task in store.tasks_to_wake(now)? {
+        match (store.due(&task, now)?.run, task.active_schedule()) {
+            (Some(_), _) if running.iter().any(|run| run.task == task.id) => {}
+            (Some(slot), Some(schedule)) => overdue.extend(
+                may_start(&task.id, slot)
+                    .then(|| (Entry::task(&task.id, schedule), task.id.clone())),
+            ),
+            _ => store.catch_up_records(&task.id, now)?,
+        }
+    }
+    // One failure must not keep the other tasks from starting.
+    let mut outcome = reconcile::catch_up_entries(store, now);
+    let mut started = Vec::new();
+    if !overdue.is_empty()
+        && let Some((kind, site)) = reconcile::site_of(store, now)?
+    {
+        // Through the task's own entry, since a scheduler kills the children of a job that ends.
+        let scheduler = scheduler::open(kind, &site);
+        for (entry, id) in overdue {
+            tracing::info!(task = id, "starting a slot that is due");
+            match scheduler.start(&entry) {
+                Ok(()) => started.push(id),
+                Err(error) => {
+                    store.set_entries_lag(true)?;
+                    outcome = outcome.and(Err(error.during(format!("cannot start task `{id}`"))));
+                }
+            }
+        }
+    }
+    outcome.map(|()| started)
+}

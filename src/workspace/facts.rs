@@ -1,0 +1,118 @@
+//! What a task means, as text that can be stored, compared and shown. It holds no secret.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Model, Task};
+use crate::calendar::{self, CatchUp, Rule};
+use crate::{http, paths};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Facts {
+    pub settings: BTreeMap<String, String>,
+    pub reach: BTreeSet<String>,
+}
+
+impl Task {
+    pub(crate) fn facts(&self) -> Facts {
+        let mut facts = Facts::default();
+        let mut set = |key: &str, value: String| facts.settings.insert(key.to_owned(), value);
+        set("name", self.name.clone());
+        set("timezone", calendar::zone_name(&self.zone).into());
+        set("enabled", self.enabled.to_string());
+        set("timeout_seconds", self.timeout.as_secs().to_string());
+        self.description.as_deref().map(|text| set("description", excerpt(text)));
+        self.hosts.as_ref().map(|hosts| set("hosts", hosts.join(", ")));
+        self.report.as_deref().map(|text| set("report", excerpt(text)));
+        for (name, text) in &self.includes {
+            set(&format!("prompts/{name}"), excerpt(text));
+        }
+        if let Some(schedule) = &self.schedule {
+            match &schedule.rule {
+                Rule::Repeat(line) => set("schedule", line.written.clone()),
+                Rule::Once(time) => set("schedule_once", calendar::rfc3339(*time, &self.zone)),
+            };
+            set(
+                "catch_up",
+                if self.catch_up == CatchUp::NEVER {
+                    "never".into()
+                } else {
+                    format!("{:#}", self.catch_up.0)
+                },
+            );
+        }
+        if let Some(agent) = &self.agent {
+            set("prompt", excerpt(&agent.prompt));
+            if agent.system_prompt != super::prompts::BUILT_IN_SYSTEM {
+                set("system_prompt", excerpt(&agent.system_prompt));
+            }
+            set("max_rounds", agent.max_rounds.to_string());
+            set("token_budget", agent.token_budget.to_string());
+            set("cost_budget", agent.cost_budget.to_string());
+            set(
+                "model",
+                agent
+                    .models
+                    .iter()
+                    .map(|model| model.name.as_str())
+                    .collect::<Vec<_>>()
+                    .join(", then "),
+            );
+            if !agent.require_tools.is_empty() {
+                set(
+                    "require_tools",
+                    agent
+                        .require_tools
+                        .iter()
+                        .map(|tool| tool.0.as_str())
+                        .collect::<Vec<_>>()
+                        .join(", "),
+                );
+            }
+            for model in &agent.models {
+                set(&format!("models.{}", model.name), tuning(model));
+            }
+            facts.reach = agent.reach.lines();
+            facts.reach.extend(agent.models.iter().map(|model| destination(model)));
+        }
+        facts
+    }
+}
+
+fn destination(model: &Model) -> String {
+    let key = model.api_key.first().map_or("no key".into(), |secret| secret.describe());
+    format!("model {} ({} at {}, {key})", model.name, model.id, http::origin(&model.api_root))
+}
+
+fn tuning(model: &Model) -> String {
+    let Model { provider, max_tokens, context_tokens, .. } = model;
+    let temperature =
+        model.temperature.map(|value| format!(", temperature {value}")).unwrap_or_default();
+    let per_million = |usd: f64| (usd * 1e12).round() / 1e6;
+    let price = model.rates.map(|rates| {
+        format!(
+            ", price {}/{}/{}",
+            per_million(rates.input),
+            per_million(rates.cached_input),
+            per_million(rates.output)
+        )
+    });
+    let path = &paths::digest(model.api_root.as_str())[..6];
+    format!(
+        "{provider}, address #{path}, {max_tokens} of {context_tokens} tokens{temperature}{}",
+        price.unwrap_or_default()
+    )
+}
+
+/// The text if it is short; else its start, and a mark that changes with the rest.
+fn excerpt(text: &str) -> String {
+    const SHOWN: usize = 50;
+    let start: String =
+        text.trim().lines().next().unwrap_or_default().chars().take(SHOWN).collect();
+    if start == text {
+        format!("\"{start}\"")
+    } else {
+        format!("\"{start}…\" #{}", &paths::digest(text)[..8])
+    }
+}

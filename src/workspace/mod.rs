@@ -1,0 +1,76 @@
+//! The definition files: their types, and the loader that turns them into checked definitions.
+
+mod config;
+mod document;
+mod facts;
+mod files;
+mod model;
+mod problem;
+mod prompts;
+mod reach;
+mod server;
+mod sources;
+mod task;
+mod values;
+
+use std::collections::BTreeMap;
+
+use jiff::tz::TimeZone;
+
+pub(crate) use self::config::{Config, declared_name};
+pub(crate) use self::facts::Facts;
+pub(crate) use self::files::{SchedulerKind, schemas, without_null};
+pub(crate) use self::model::{Model, Provider};
+pub(crate) use self::problem::{Problem, Problems};
+pub(crate) use self::prompts::{PastRun, TaskInfo, Values};
+pub(crate) use self::reach::{Pattern, Reach, ToolId};
+pub(crate) use self::server::{Server, Transport};
+pub(crate) use self::sources::{Manifest, Sources, task_id};
+pub(crate) use self::task::{AgentDef, Task};
+use crate::error::{Error, Kind, Result, suggest};
+
+pub(crate) struct Workspace {
+    pub config: Config,
+    pub tasks: BTreeMap<String, Task>,
+    pub sources: Sources,
+    pub warnings: Problems,
+}
+
+impl Workspace {
+    /// Check every file. `machine_zone` is for tasks that name none.
+    pub(crate) fn load(
+        sources: Sources,
+        machine_zone: Option<&TimeZone>,
+    ) -> Result<Self, Problems> {
+        let mut problems = sources.problems();
+        let config = Config::load(&sources, &mut problems);
+        let mut tasks = BTreeMap::new();
+        let mut paths_by_folded_id = BTreeMap::new();
+        for (id, path) in sources.tasks() {
+            if let Some(twin) = paths_by_folded_id.insert(id.to_lowercase(), path) {
+                let error =
+                    Error::new(format!("its name differs from `{twin}` only in letter case"))
+                        .hint("rename one: on Windows and macOS they are the same file");
+                problems.push(Problem::in_file(path, error));
+            }
+            if let Some(task) = Task::load(id, path, &sources, &config, machine_zone, &mut problems)
+            {
+                tasks.insert(id.to_owned(), task);
+            }
+        }
+        problems.sort();
+        if problems.errors() > 0 {
+            Err(problems)
+        } else {
+            Ok(Self { config, tasks, sources, warnings: problems })
+        }
+    }
+
+    pub(crate) fn task(&self, id: &str) -> Result<&Task> {
+        self.tasks.get(id).ok_or_else(|| no_such_task(id, self.tasks.keys()))
+    }
+}
+
+pub(crate) fn no_such_task(id: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -> Error {
+    Error::new(format!("no task `{id}`")).hint(suggest(id, known)).kind(Kind::NoSuchTask)
+}

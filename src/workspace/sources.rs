@@ -1,0 +1,191 @@
+//! The text of a workspace's files, wherever it came from.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use walkdir::WalkDir;
+
+use super::{Problem, Problems, no_such_task};
+use crate::error::{Error, Result};
+use crate::paths::{self, CONFIG_FILE};
+
+const MAX_DEPTH: usize = 16;
+
+/// The digest of each file, by path.
+pub(crate) type Manifest = BTreeMap<String, String>;
+
+/// Paths are relative to the workspace and use `/`.
+#[derive(Clone, Default)]
+pub(crate) struct Sources {
+    files: BTreeMap<String, Source>,
+    unread: Problems,
+}
+
+#[derive(Clone)]
+struct Source {
+    text: Arc<str>,
+    digest: OnceLock<String>,
+}
+
+impl Sources {
+    pub(crate) fn read(root: &Path) -> Self {
+        let mut sources = Self::read_config(root);
+        sources.read_folder(root, "prompts");
+        sources.read_folder(root, "tasks");
+        sources
+    }
+
+    fn read_config(root: &Path) -> Self {
+        let mut sources = Self::default();
+        sources.add(CONFIG_FILE, paths::read_text(&root.join(CONFIG_FILE)));
+        sources
+    }
+
+    /// The files that any task may depend on, and no task.
+    pub(crate) fn read_shared(root: &Path) -> Self {
+        let mut sources = Self::read_config(root);
+        sources.read_folder(root, "prompts");
+        sources
+    }
+
+    /// What one task needs, so that a mistake in another does not get in its way.
+    pub(crate) fn read_task(root: &Path, id: &str) -> Result<Self> {
+        let mut sources = Self::read_shared(root);
+        let all = Self::task_paths(root);
+        let path = all.get(id).ok_or_else(|| no_such_task(id, all.keys()))?;
+        sources.add(path, paths::read_text(&root.join(path)));
+        Ok(sources)
+    }
+
+    /// The path of every task file, by id.
+    pub(crate) fn task_paths(root: &Path) -> BTreeMap<String, String> {
+        let paths = list(root, "tasks", &mut Problems::default());
+        paths.into_iter().filter_map(|path| Some((task_id(&path)?.to_owned(), path))).collect()
+    }
+
+    fn read_folder(&mut self, root: &Path, folder: &str) {
+        for path in list(root, folder, &mut self.unread) {
+            if folder == "prompts" || task_id(&path).is_some() {
+                self.add(&path, paths::read_text(&root.join(&path)));
+            } else if path.to_lowercase().ends_with(".toml.txt") {
+                let error = Error::new("this file is ignored, since its name ends in .txt")
+                    .hint("remove the .txt");
+                self.unread.push(Problem::in_file(&path, error).into_warning());
+            }
+        }
+    }
+
+    pub(crate) fn add(&mut self, path: &str, text: io::Result<String>) {
+        match text {
+            Ok(text) => self.insert(path, text),
+            Err(error) => self.unread.push(unreadable(path, &error)),
+        }
+    }
+
+    pub(crate) fn insert(&mut self, path: &str, text: impl Into<Arc<str>>) {
+        self.files.insert(path.to_owned(), Source { text: text.into(), digest: OnceLock::new() });
+    }
+
+    pub(crate) fn text(&self, path: &str) -> Option<&Arc<str>> {
+        self.files.get(path).map(|source| &source.text)
+    }
+
+    pub(crate) fn manifest<'a>(&self, paths: impl IntoIterator<Item = &'a str>) -> Manifest {
+        let entry = |path: &str| {
+            let source = self.files.get(path)?;
+            Some((
+                path.to_owned(),
+                source.digest.get_or_init(|| paths::digest(&*source.text)).clone(),
+            ))
+        };
+        paths.into_iter().filter_map(entry).collect()
+    }
+
+    /// The manifest of every file that is not a task.
+    pub(crate) fn shared_manifest(&self) -> Manifest {
+        self.manifest(self.files.keys().map(String::as_str).filter(|path| task_id(path).is_none()))
+    }
+
+    /// Each task's id and path.
+    pub(crate) fn tasks(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.files.keys().filter_map(|path| Some((task_id(path)?, path.as_str())))
+    }
+
+    pub(super) fn prompt_names(&self) -> impl Iterator<Item = &str> {
+        self.files.keys().filter_map(|path| path.strip_prefix("prompts/"))
+    }
+
+    pub(super) fn problems(&self) -> Problems {
+        self.unread.clone()
+    }
+}
+
+impl<P: AsRef<str>, T: Into<Arc<str>>> FromIterator<(P, T)> for Sources {
+    fn from_iter<I: IntoIterator<Item = (P, T)>>(files: I) -> Self {
+        let mut sources = Self::default();
+        files.into_iter().for_each(|(path, text)| sources.insert(path.as_ref(), text));
+        sources
+    }
+}
+
+pub(crate) fn task_id(path: &str) -> Option<&str> {
+    let (id, extension) = path.strip_prefix("tasks/")?.rsplit_once('.')?;
+    extension.eq_ignore_ascii_case("toml").then_some(id)
+}
+
+/// The files below a folder, without hidden ones and editors' backups.
+fn list(root: &Path, folder: &str, problems: &mut Problems) -> Vec<String> {
+    let top = root.join(folder);
+    if matches!(paths::if_present(top.symlink_metadata()), Ok(None)) {
+        return Vec::new();
+    }
+    let relative = |path: &Path| {
+        path.strip_prefix(root)
+            .unwrap_or(path)
+            .to_string_lossy()
+            .replace(std::path::MAIN_SEPARATOR, "/")
+    };
+    let is_ignored = |path: &str| {
+        path.contains("/.")
+            || path.ends_with(['~', '#'])
+            || path.ends_with("/Thumbs.db")
+            || path.ends_with("/desktop.ini")
+    };
+    let mut found = Vec::new();
+    let walk = WalkDir::new(&top).follow_links(true).max_depth(MAX_DEPTH).into_iter();
+    for entry in walk.filter_entry(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+    {
+        let path = relative(
+            entry.as_ref().map_or_else(|error| error.path().unwrap_or(&top), |entry| entry.path()),
+        );
+        match entry {
+            _ if is_ignored(&path) => {}
+            Ok(entry) if entry.file_type().is_file() && entry.depth() > 0 => found.push(path),
+            Ok(entry) if entry.file_type().is_dir() && entry.depth() < MAX_DEPTH => {}
+            Ok(_) => {
+                let error = Error::new(format!(
+                    "this is not a file in a folder at most {MAX_DEPTH} levels deep"
+                ));
+                problems.push(Problem::in_file(&path, error.hint("move or remove it")));
+            }
+            Err(error) => {
+                let error = error
+                    .into_io_error()
+                    .unwrap_or_else(|| io::Error::other("its links form a loop"));
+                problems.push(unreadable(&path, &error));
+            }
+        }
+    }
+    found
+}
+
+fn unreadable(path: &str, error: &io::Error) -> Problem {
+    let hint = match error.kind() {
+        io::ErrorKind::InvalidData => "save it as UTF-8",
+        io::ErrorKind::FileTooLarge => "keep large data outside the definitions",
+        _ => "mend or remove it; a file that cannot be read is never taken for a deleted one",
+    };
+    Problem::in_file(path, Error::new(format!("cannot read this file: {error}")).hint(hint))
+}

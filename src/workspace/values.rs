@@ -1,0 +1,71 @@
+//! Values that may be written in more than one way.
+
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer};
+
+use crate::calendar::CatchUp;
+use crate::error::Result;
+
+/// A list of strings, or one string.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a list of strings, as in [\"a\", \"b\"]")]
+pub(super) enum List {
+    Many(Vec<String>),
+    One(String),
+}
+
+impl List {
+    pub(super) fn items(&self) -> &[String] {
+        match self {
+            Self::Many(items) => items,
+            Self::One(item) => std::slice::from_ref(item),
+        }
+    }
+
+    pub(super) fn of(list: &Option<Self>) -> &[String] {
+        list.as_ref().map_or(&[], Self::items)
+    }
+}
+
+/// A length of time such as "12h", or false for never.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a length of time such as \"12h\", or false")]
+pub(super) enum Lateness {
+    Switch(bool),
+    Length(String),
+}
+
+impl Lateness {
+    pub(super) fn catch_up(&self) -> Result<CatchUp> {
+        match self {
+            Self::Switch(true) => Ok(CatchUp::DEFAULT),
+            Self::Switch(false) => Ok(CatchUp::NEVER),
+            Self::Length(text) => CatchUp::parse(text),
+        }
+    }
+}
+
+/// An ISO 8601 time, in quotes or as a TOML date.
+pub(super) struct Time(pub String);
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match toml::Value::deserialize(deserializer)? {
+            toml::Value::String(text) => Ok(Self(text)),
+            toml::Value::Datetime(time) => Ok(Self(time.to_string())),
+            _ => Err(serde::de::Error::custom("expected a time such as 2027-03-01T09:00")),
+        }
+    }
+}
+
+impl JsonSchema for Time {
+    fn schema_name() -> Cow<'static, str> {
+        "Time".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "type": "string" })
+    }
+}

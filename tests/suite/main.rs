@@ -1,0 +1,15 @@
+//! Tests of the real binary, each with a cleared environment and a scratch home.
+
+mod agent;
+mod check;
+mod credentials;
+mod endings;
+mod project;
+mod providers;
+mod real;
+mod reconcile;
+mod schedulers;
+mod servers;
+mod slots;
+mod start;
+mod support;

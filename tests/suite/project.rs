@@ -1,0 +1,99 @@
+//! The repository's own rules.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::support::*;
+
+fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+fn read(path: &Path) -> String {
+    fs::read_to_string(path).unwrap().replace("\r\n", "\n")
+}
+
+#[test]
+fn the_schemas_are_current() {
+    for kind in ["runner", "task"] {
+        let stored = read(&repository(&format!("schema/{kind}.json")));
+        assert!(
+            stored == Workspace::bare().ok(&format!("schema {kind}")),
+            "run `cargo run -- schema {kind} > schema/{kind}.json`"
+        );
+    }
+}
+
+#[test]
+fn the_example_workspace_is_valid() {
+    let printed = Workspace::bare()
+        .spawn(&["-C", repository("tasks.example").to_str().unwrap(), "check"])
+        .wait()
+        .exits(0);
+    assert_eq!(printed.stderr, "");
+}
+
+#[test]
+fn a_module_uses_only_those_in_rows_below_its_own() {
+    let page = read(&repository("docs/architecture.md"));
+    let table = page
+        .lines()
+        .skip_while(|line| !line.starts_with("| Modules"))
+        .skip(2)
+        .take_while(|line| line.starts_with('|'));
+    let names = |line: &str| {
+        line.split('|')
+            .nth(1)
+            .unwrap()
+            .split('`')
+            .skip(1)
+            .step_by(2)
+            .map(str::to_owned)
+            .collect::<Vec<_>>()
+    };
+    let rows: BTreeMap<String, usize> = table
+        .enumerate()
+        .flat_map(|(row, line)| names(line).into_iter().map(move |name| (name, row)))
+        .collect();
+    for file in
+        walkdir::WalkDir::new(repository("src")).into_iter().map(|entry| entry.unwrap().into_path())
+    {
+        let top = file
+            .strip_prefix(repository("src"))
+            .unwrap()
+            .iter()
+            .next()
+            .unwrap_or_default()
+            .to_str()
+            .unwrap()
+            .trim_end_matches(".rs");
+        if file.extension().is_none_or(|extension| extension != "rs")
+            || ["lib", "main", "bin"].contains(&top)
+        {
+            continue;
+        }
+        let row = rows.get(top).unwrap_or_else(|| panic!("`{top}` is not in the module table"));
+        for path in read(&file).split("crate::").skip(1) {
+            let first_word = |text: &str| {
+                text.trim()
+                    .split(|c: char| !c.is_alphanumeric() && c != '_')
+                    .next()
+                    .unwrap()
+                    .to_owned()
+            };
+            let used = path
+                .strip_prefix('{')
+                .map_or(vec![path], |list| list.split('}').next().unwrap().split(',').collect());
+            for used in
+                used.into_iter().map(first_word).filter(|used| !used.is_empty() && used != top)
+            {
+                assert!(
+                    rows[&used] > *row,
+                    "{} uses `{used}`, which is not below it",
+                    file.display()
+                );
+            }
+        }
+    }
+}
