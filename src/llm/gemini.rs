@@ -76,7 +76,7 @@ impl Llm for GenerateContent {
                     why @ ("SAFETY" | "RECITATION" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII"
                     | "MODEL_ARMOR"),
                 ) => Stop::Refused(why.into()),
-                (_, "STOP") => Stop::Complete,
+                (_, "STOP" | "FUNCTION_CALL") => Stop::Complete,
                 (_, "MAX_TOKENS" | "CONTINUATION") => Stop::Truncated,
                 (
                     _,
