@@ -23,6 +23,13 @@ pub(crate) enum Status {
     Missed,
 }
 
+impl Status {
+    /// In any letter case, and with or without `_`.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        clap::ValueEnum::from_str(&name.replace(['_', ' ', '-'], ""), true).ok()
+    }
+}
+
 /// Why a run ended as it did. The codes are stable: add to them, and never rename one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -59,6 +66,8 @@ pub(crate) enum Reason {
     NotWoken,
     ScheduleChanged,
     AlreadyPast,
+    /// It ended in another program, which kept no code.
+    Imported,
 }
 
 /// What started a run.
@@ -68,6 +77,29 @@ pub(crate) enum Trigger {
     Schedule,
     Manual,
     Rehearsal,
+    Imported,
+}
+
+/// What became of a run's report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Delivery {
+    /// There was nothing to send, or nowhere.
+    Skipped,
+    Pending,
+    Sent,
+    /// The last try failed. It is tried again until it is sent.
+    Failed,
+}
+
+/// One message in the outbox.
+pub(crate) struct Notice {
+    pub id: i64,
+    pub execution: String,
+    pub text: String,
+    pub attempts: u32,
+    pub next_try: Timestamp,
+    pub error: Option<String>,
 }
 
 macro_rules! display_as_serialized {
@@ -79,7 +111,7 @@ macro_rules! display_as_serialized {
         }
     )*};
 }
-display_as_serialized!(Status, Reason, Trigger);
+display_as_serialized!(Status, Reason, Trigger, Delivery);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Ending {
@@ -175,6 +207,7 @@ pub(crate) struct Execution {
     pub report: Option<String>,
     /// The model's final text, where it is not the report itself.
     pub output: Option<String>,
+    pub delivery: Delivery,
     /// The files that it ran from.
     pub manifest: Manifest,
     pub revision: Revision,
@@ -194,6 +227,7 @@ impl Execution {
             usage: Usage::default(),
             report: None,
             output: None,
+            delivery: Delivery::Skipped,
             manifest: Manifest::new(),
             revision: Revision::default(),
         }

@@ -3,22 +3,19 @@
 use std::path::Path;
 
 use crate::error::{Context, Error, Result, suggest};
-use crate::paths::{self, Access, CONFIG_FILE};
+use crate::paths::{self, Access, CONFIG_FILE, Location, Origin};
 use crate::secrets::{Place, Vault};
 use crate::store::StateFolder;
-use crate::workspace::{self, Provider};
+use crate::workspace::{self, Provider, SCHEMA_FOLDER};
 use crate::{http, llm, process};
 
 /// A strong default for each provider, with its price in January 2027.
-const HOSTED: [(Provider, &str, &str); 4] = [
+pub(crate) const HOSTED: [(Provider, &str, &str); 4] = [
     (Provider::Claude, "claude-sonnet-5-6", "{ input = 2.0, cached_input = 0.2, output = 10.0 }"),
     (Provider::Openai, "gpt-6.2-sol", "{ input = 2.0, output = 10.0 }"),
     (Provider::Gemini, "gemini-4-hydrogen", "{ input = 1.5, output = 7.5 }"),
     (Provider::Groq, "openai/gpt-oss-120b", "{ input = 0.15, output = 0.6 }"),
 ];
-
-/// Hidden, so that the loader and most listings pass over it.
-const SCHEMA_FOLDER: &str = ".schema";
 
 pub(crate) struct FoundModel {
     pub provider: Provider,
@@ -112,7 +109,12 @@ pub(crate) fn config_text(
 }
 
 /// The folder's own name, unless another workspace has taken it.
-pub(crate) fn free_name(wanted: &str, root: &Path, data_root: &Path) -> String {
+pub(crate) fn free_name(Location { root, origin }: &Location, data_root: &Path) -> String {
+    let wanted = if *origin == Origin::Default {
+        "default".into()
+    } else {
+        root.file_name().unwrap_or_default().to_string_lossy()
+    };
     let plain: String = wanted
         .chars()
         .map(|c| if c.is_alphanumeric() || c == '_' { c } else { '-' })
@@ -122,18 +124,13 @@ pub(crate) fn free_name(wanted: &str, root: &Path, data_root: &Path) -> String {
     let is_free = |name: &String| {
         !StateFolder::named(data_root, name)
             .owner()
-            .is_ok_and(|owner| owner.is_some_and(|owner| owner != root))
+            .is_ok_and(|owner| owner.is_some_and(|owner| owner != *root))
     };
     [base.to_owned()]
         .into_iter()
         .chain((2..).map(|number| format!("{base}-{number}")))
         .find(is_free)
         .unwrap_or_default()
-}
-
-/// The first line of a task's file, which tells editors its schema.
-pub(crate) fn task_header(id: &str) -> String {
-    format!("#:schema {}{SCHEMA_FOLDER}/task.json\n", "../".repeat(id.split('/').count()))
 }
 
 /// Write a new workspace. No file is overwritten; `runner.toml` comes last, and so marks a whole one.

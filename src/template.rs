@@ -160,3 +160,30 @@ impl std::io::Write for Bounded {
         Ok(())
     }
 }
+/// A template that renders as exactly `text`.
+pub(crate) fn escape(text: &str) -> String {
+    let mut escaped = String::new();
+    let mut rest = text;
+    while let Some(at) = ["{{", "{%", "{#"].iter().filter_map(|opener| rest.find(opener)).min() {
+        let braces = rest[at..].bytes().take_while(|byte| *byte == b'{').count();
+        escaped += &format!("{}{{{{ '{}' }}}}", &rest[..at], &rest[at..at + braces]);
+        rest = &rest[at + braces..];
+    }
+    escaped + rest
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escaped_text_renders_as_itself() {
+        let engine = Engine::new(Includes::new(), TimeZone::UTC);
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let pieces = ["{", "}", "%", "#", "a", " ", "'", "-", "raw", "한"];
+            let text: String = (0..12).map(|_| random.choice(pieces).unwrap()).collect();
+            assert_eq!(engine.render(&escape(&text), &()).unwrap(), text);
+        }
+    }
+}

@@ -1,13 +1,14 @@
 //! The `builtin` scheduler: `tick`, at the moment when something is due.
 
 use std::collections::HashMap;
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use crate::error::{Error, Result};
 use crate::scheduler::{self, Job};
-use crate::store::Store;
+use crate::store::{StateFolder, Store};
 use crate::workspace::SchedulerKind;
-use crate::{calendar, process, reconcile, tick};
+use crate::{calendar, delivery, process, reconcile, tick};
 
 /// The longest sleep: how soon an apply, a wake from suspend or a clock change is noticed.
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -44,6 +45,7 @@ pub(crate) fn watch(store: &Store, on_ready: impl FnOnce(), on_start: impl Fn(&s
 async fn fire_for_ever(store: &Store, on_start: impl Fn(&str)) {
     let mut started: HashMap<_, Instant> = HashMap::new();
     let mut last_error = None;
+    let mut resender: Option<JoinHandle<()>> = None;
     loop {
         let now = calendar::now();
         started.retain(|_, at| at.elapsed() < CLAIM_PATIENCE);
@@ -54,6 +56,11 @@ async fn fire_for_ever(store: &Store, on_start: impl Fn(&str)) {
         let round = tick::tick(store, now, is_new).and_then(|tasks| {
             tasks.iter().for_each(|task| on_start(task));
             answer_probe(store)?;
+            if resender.as_ref().is_none_or(JoinHandle::is_finished)
+                && !delivery::due_channels(store, now)?.is_empty()
+            {
+                resender = Some(resend_apart(store.folder.clone()));
+            }
             store.next_wake_after(now)
         });
         let error = round.as_ref().err().map(ToString::to_string);
@@ -66,6 +73,18 @@ async fn fire_for_ever(store: &Store, on_start: impl Fn(&str)) {
         });
         tokio::time::sleep(until_next.map_or(HEARTBEAT, |wait| wait.min(HEARTBEAT))).await;
     }
+}
+
+/// On a thread of its own, so that a slow service delays no slot.
+fn resend_apart(folder: StateFolder) -> JoinHandle<()> {
+    std::thread::spawn(move || {
+        if let Err(error) =
+            Store::open(folder).and_then(|store| delivery::resend(&store, calendar::now()))
+        {
+            tracing::error!("{error}");
+            std::thread::sleep(CLAIM_PATIENCE);
+        }
+    })
 }
 
 fn answer_probe(store: &Store) -> Result<()> {

@@ -44,7 +44,9 @@ pub(super) fn history(context: &Context, args: &Args) -> Result<()> {
 fn row(run: ExecutionView) -> [String; 8] {
     let rehearsal = if run.trigger == Trigger::Rehearsal { " (rehearsal)" } else { "" };
     let reason = run.reason.map(|reason| format!("{reason}: ")).unwrap_or_default();
-    let result = run.error_message.or(run.note).or(run.result_summary).unwrap_or_default();
+    let unsent = run.notification_error.map(|why| format!("NOT DELIVERED: {why}"));
+    let result =
+        run.error_message.or(unsent).or(run.note).or(run.result_summary).unwrap_or_default();
     [
         run.id,
         format!("{}{rehearsal}", run.task_id),

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Context, output};
 use crate::error::{Context as _, Result};
-use crate::paths::{self, Location, Origin};
+use crate::paths::{self, Location};
 use crate::secrets::{Place, Vault};
 use crate::starter::{self, FoundKey};
 
@@ -49,13 +49,8 @@ pub(super) fn create(location: &Location, choices: &Choices, with_task: bool) ->
     let (root, data_root) = (&location.root, paths::data_root()?);
     let vault = Vault::new(&data_root, root);
     let models = starter::find_models(&vault);
-    let wanted = if location.origin == Origin::Default {
-        "default".into()
-    } else {
-        root.file_name().unwrap_or_default().to_string_lossy()
-    };
-    let name = starter::free_name(&wanted, root, &data_root);
-    let task = starter::task_header("hello")
+    let name = starter::free_name(location, &data_root);
+    let task = crate::workspace::TASK_HEADER.to_owned()
         + if models.is_empty() { TASK_WITHOUT_MODEL } else { TASK_WITH_MODEL };
     let files: Vec<_> =
         with_task.then(|| ("tasks/hello.toml".to_owned(), task)).into_iter().collect();

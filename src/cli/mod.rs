@@ -12,6 +12,7 @@ mod doctor;
 mod events;
 mod exec;
 mod history;
+mod import;
 mod init;
 mod list;
 mod logs;
@@ -21,6 +22,7 @@ mod plan;
 mod render;
 mod run;
 mod schema;
+mod serve;
 mod tick;
 mod watch;
 
@@ -82,6 +84,10 @@ enum Command {
     Logs(logs::Args),
     /// Stop a run
     Cancel(cancel::Args),
+    /// Let an LLM manage the tasks, over MCP on stdio
+    Serve,
+    /// Make a workspace from AssistStudio Runner's tasks and history
+    Import(import::Args),
     /// Prove now that the scheduled runs will work
     Doctor(doctor::Args),
     /// Set up the default workspace, and manage credentials
@@ -134,6 +140,8 @@ fn dispatch(command: Command, context: &Context) -> Result<u8> {
         Command::Destroy(args) => destroy::destroy(context, &args),
         Command::Render(args) => render::render(context, args),
         Command::Watch => watch::watch(context),
+        Command::Serve => serve::serve(context),
+        Command::Import(args) => import::import(context, args),
         Command::Tick => tick::tick(context),
         Command::List => list::list(context),
         Command::Next(args) => next::next(context, &args),

@@ -1,9 +1,12 @@
 use super::{Context, output};
 use crate::error::Result;
-use crate::{calendar, tick};
+use crate::{calendar, delivery, tick};
 
 pub(super) fn tick(context: &Context) -> Result<()> {
-    let started = tick::tick(&context.store_unattended(false)?, calendar::now(), |_, _| true)?;
+    let store = context.store_unattended(false)?;
+    let started = tick::tick(&store, calendar::now(), |_, _| true);
+    delivery::resend(&store, calendar::now())?;
+    let started = started?;
     if context.json {
         return output::json(&serde_json::json!({"started": started}));
     }

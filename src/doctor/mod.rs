@@ -167,6 +167,22 @@ fn runs(store: &Store, now: Timestamp) -> Result<Vec<Finding>> {
             failing.push(task.id);
         }
     }
+    for channel in store.waiting_channels()? {
+        let notices = store.next_notices(&channel)?;
+        if let Some((tries, why)) =
+            notices.iter().find_map(|notice| Some((notice.attempts, notice.error.as_ref()?)))
+        {
+            let error = Error::new(format!(
+                "{} waiting, after {}: {why}",
+                count(notices.len(), "report"),
+                count(tries as usize, "attempt")
+            ));
+            findings.push(Finding::problem(
+                "delivery",
+                error.hint("mend the channel and apply; `tick` then sends them"),
+            ));
+        }
+    }
     if !failing.is_empty() {
         let error = Error::new(format!("the last run of {} did not succeed", quoted(&failing)))
             .hint("see `runner history`");

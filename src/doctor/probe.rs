@@ -96,6 +96,7 @@ fn preflight(store: &Store, applied: &AppliedTask, with_reach: bool) -> Result<(
         return Ok(());
     }
     let home = Home::applied(store, &workspace.config)?;
+    home.check_channels(task)?;
     task.agent.iter().try_for_each(|agent| home.endpoints(agent).map(drop))?;
     run::preview(store, &home, task).map(drop)
 }

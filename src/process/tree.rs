@@ -99,8 +99,7 @@ mod platform {
 
     impl Tree {
         pub(super) fn spawn(command: Command) -> io::Result<Self> {
-            let mut flags = CreationFlags(Default::default());
-            flags.0.0 = crate::process::CREATE_NO_WINDOW;
+            let flags = CreationFlags(crate::process::CREATE_NO_WINDOW);
             CommandWrap::from(command)
                 .wrap(flags)
                 .wrap(KillOnDrop)

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::Page;
 use crate::calendar;
 use crate::error::{Error, Result};
-use crate::record::{Execution, Reason, Status, Trigger};
+use crate::record::{Delivery, Execution, Reason, Status, Trigger};
 use crate::store::{HistoryFilter, Store};
 
 const CANCEL_PATIENCE: Duration = Duration::from_secs(10);
@@ -37,7 +37,9 @@ pub(crate) struct ExecutionView {
     pub error_message: Option<String>,
     /// What there is to say about a success, such as that the model had to conclude early.
     pub note: Option<String>,
-    pub notification_status: &'static str,
+    pub notification_status: Delivery,
+    /// Why the report has not arrived.
+    pub notification_error: Option<String>,
     pub input_tokens: u64,
     pub cached_tokens: u64,
     pub output_tokens: u64,
@@ -59,6 +61,9 @@ impl ExecutionView {
         // Nobody saw when a process died, only when its death was noticed.
         let end = run.finished_at.filter(|_| status != Status::Interrupted);
         Self {
+            notification_error: (run.delivery == Delivery::Failed)
+                .then(|| store.delivery_error(&run.id).ok()?)
+                .flatten(),
             log_path: Some(store.folder.log(&run.id)).filter(|path| path.exists()),
             id: run.id,
             task_id: run.task,
@@ -74,12 +79,11 @@ impl ExecutionView {
             result_summary: run.report,
             error_message,
             note,
-            // There are no channels to send to.
-            notification_status: "skipped",
+            notification_status: run.delivery,
             input_tokens: run.usage.input_tokens,
             cached_tokens: run.usage.cached_tokens,
             output_tokens: run.usage.output_tokens,
-            cost_usd: run.usage.known_cost(),
+            cost_usd: run.usage.known_cost().filter(|_| run.trigger != Trigger::Imported),
             git_commit: run.revision.commit,
             git_dirty: run.revision.dirty,
         }

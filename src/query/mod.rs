@@ -1,9 +1,13 @@
 //! Answers about tasks and runs, in the one shape that the command line and MCP share.
 
 mod executions;
+mod log;
+mod options;
 mod tasks;
 
 pub(crate) use self::executions::{ExecutionView, History, cancel, history};
+pub(crate) use self::log::log_page;
+pub(crate) use self::options::{options, server_tools};
 pub(crate) use self::tasks::{TaskFilter, TaskView, list_tasks};
 
 /// Which part of a long list is wanted.

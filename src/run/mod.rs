@@ -15,16 +15,16 @@ pub(crate) use self::journal::Observer;
 use self::prompts::Prompts;
 pub(crate) use self::start::{Preview, exec, preview, rehearse};
 use crate::agent::{Agent, Budget, Progress};
-use crate::calendar;
 use crate::error::{Error, Result};
 use crate::llm::Endpoint;
 use crate::mcp_client::Surroundings;
 use crate::process::Environment;
-use crate::record::{Ending, Event, Execution, OrFail, Reason, Status, Usage};
+use crate::record::{Ending, Event, Execution, OrFail, Reason, Status, Trigger, Usage};
 use crate::secrets::Vault;
 use crate::store::Store;
 use crate::tools::{Servers, Toolbox};
-use crate::workspace::{AgentDef, Config, Task};
+use crate::workspace::{AgentDef, Config, Reach, Task, ToolId};
+use crate::{calendar, delivery, process};
 
 /// A first start may have to download the server.
 const SERVER_START: Duration = Duration::from_secs(120);
@@ -58,6 +58,26 @@ impl Home {
         Self::new(store, root, config)
     }
 
+    pub(crate) fn check_channels(&self, task: &Task) -> Result<(), Ending> {
+        task.channels
+            .iter()
+            .try_for_each(|channel| delivery::preflight(channel, &self.vault))
+            .or_fail(Reason::MissingSecret)
+    }
+
+    /// The tools that a task gets. Its servers are started to list them.
+    pub(crate) fn tools(&self, task: &Task, patience: Duration) -> Result<Vec<ToolId>, Ending> {
+        let Some(agent) = &task.agent else { return Ok(Vec::new()) };
+        let list = async {
+            let servers = self.start_servers(&agent.reach, patience).await?;
+            let tools = Toolbox::new(agent, &task.zone, &servers)
+                .map(|toolbox| toolbox.ids().cloned().collect());
+            servers.stop().await;
+            tools.or_fail(Reason::UnknownTool)
+        };
+        process::block_on(async { Ok(list.await) }).or_fail(Reason::ServerFailed)?
+    }
+
     /// Look up the keys of the model and its fallbacks.
     pub(crate) fn endpoints(&self, agent: &AgentDef) -> Result<Vec<Endpoint>, Ending> {
         agent
@@ -70,11 +90,11 @@ impl Home {
 
     pub(crate) async fn start_servers(
         &self,
-        agent: &AgentDef,
+        reach: &Reach,
         patience: Duration,
     ) -> Result<Servers, Ending> {
         let surroundings = Surroundings { root: &self.root, environment: &self.environment };
-        Servers::start(&agent.reach, &self.vault, surroundings, patience.min(SERVER_START)).await
+        Servers::start(reach, &self.vault, surroundings, patience.min(SERVER_START)).await
     }
 }
 
@@ -126,6 +146,9 @@ impl Run<'_> {
         report: &mut Option<String>,
     ) -> Result<Ending, Ending> {
         let deadline = Instant::now() + self.task.timeout;
+        if execution.trigger != Trigger::Rehearsal {
+            self.home.check_channels(self.task)?;
+        }
         let prompts = Prompts::new(self.store, self.task, execution.scheduled_at, calendar::now())
             .or_fail(Reason::Storage)?;
         let (Some(agent), Some(budget)) = (&self.task.agent, &self.budget) else {
@@ -138,7 +161,7 @@ impl Run<'_> {
         };
         let (system, prompt) = prompts.for_model(agent).or_fail(Reason::Template)?;
         let endpoints = self.home.endpoints(agent)?;
-        *servers = self.home.start_servers(agent, self.task.timeout).await?;
+        *servers = self.home.start_servers(&agent.reach, self.task.timeout).await?;
         servers.summary().for_each(|(server, tools)| {
             self.journal.record(Event::ServerReady { server: server.into(), tools })
         });

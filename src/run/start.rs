@@ -1,17 +1,17 @@
 //! The ways in: the applied task, a rehearsal from the files, and a look that runs nothing.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::Serialize;
 
 use super::{Home, Journal, Observer, Prompts, Run};
 use crate::agent::{Budget, Progress};
 use crate::error::{Error, Kind, Result};
-use crate::record::{Ending, Event, Execution, Reason, Status, Trigger};
+use crate::record::{Delivery, Ending, Event, Execution, Reason, Status, Trigger};
 use crate::store::{Lock, Store};
-use crate::tools::{Servers, Toolbox};
-use crate::workspace::{Task, Workspace};
-use crate::{calendar, git, process};
+use crate::workspace::{ChannelDef, Task, Workspace};
+use crate::{calendar, delivery, git, process};
 
 /// Run the applied version of a task. None if it was woken by a scheduler with nothing due.
 pub(crate) fn exec(
@@ -63,7 +63,7 @@ pub(crate) fn exec(
                     Reason::InvalidDefinition,
                     error.during("the applied version cannot be loaded"),
                 );
-                conclude(store, execution, &journal)
+                conclude(store, execution, &[], &journal)
             }
         }
         .map(Some)
@@ -125,12 +125,28 @@ async fn carry_out(
         budget: task.agent.as_ref().map(Budget::of),
     };
     let servers = run.perform(&mut execution, workspace.config.max_parallel_runs, stop).await;
-    let concluded = conclude(store, execution, journal);
-    servers.stop().await;
-    concluded
+    let delivers =
+        execution.trigger != Trigger::Rehearsal && execution.ending.status == Status::Succeeded;
+    let channels = if delivers && execution.report.is_some() { &task.channels[..] } else { &[] };
+    let mut execution = conclude(store, execution, channels, journal)?;
+    let deliver = async {
+        if execution.delivery == Delivery::Pending {
+            if let Some(why) = delivery::flush(store, channels, &home.vault, &execution.id).await? {
+                tracing::warn!("the report is kept, and `tick` will send it again: {why}");
+            }
+            execution.delivery = store.find_execution(&execution.id)?.delivery;
+        }
+        Ok(execution)
+    };
+    tokio::join!(deliver, servers.stop()).0
 }
 
-fn conclude(store: &Store, mut execution: Execution, journal: &Journal) -> Result<Execution> {
+fn conclude(
+    store: &Store,
+    mut execution: Execution,
+    channels: &[Arc<ChannelDef>],
+    journal: &Journal,
+) -> Result<Execution> {
     let now = calendar::now();
     execution.finished_at = Some(now);
     let recorded = store.durably(|| {
@@ -144,6 +160,11 @@ fn conclude(store: &Store, mut execution: Execution, journal: &Journal) -> Resul
                 .message
                 .get_or_insert_default()
                 .push_str(". The slot will be tried again");
+        }
+        for channel in channels {
+            let messages = delivery::messages(execution.report.as_deref().unwrap_or_default());
+            store.enqueue(&execution.id, &channel.name, &messages, now)?;
+            execution.delivery = Delivery::Pending;
         }
         store.finish_execution(&execution)
     });
@@ -177,13 +198,7 @@ pub(crate) fn preview(store: &Store, home: &Home, task: &Task) -> Result<Preview
         return Ok(Preview { report: prompts.report(None)?, ..Preview::default() });
     };
     let (system, prompt) = prompts.for_model(agent)?;
-    let tools = process::block_on(async {
-        let servers: Servers = home.start_servers(agent, task.timeout).await?;
-        let tools = Toolbox::new(agent, &task.zone, &servers)
-            .map(|toolbox| toolbox.ids().map(ToString::to_string).collect());
-        servers.stop().await;
-        tools
-    })?;
+    let tools = home.tools(task, task.timeout)?.iter().map(ToString::to_string).collect();
     Ok(Preview {
         model: Some(agent.models[0].name.clone()),
         system_prompt: Some(system),

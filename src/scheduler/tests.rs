@@ -295,11 +295,17 @@ fn systemd_itself_agrees() {
             schedule.zone.to_ambiguous_timestamp(schedule.zone.to_datetime(*slot)).is_ambiguous()
         };
         // It also skips the rest of an hour in whose middle a gap ends, as on Chatham and Lord Howe.
-let is_in_broken_hour = |slot: &Timestamp| {
-    let local = schedule.zone.to_datetime(*slot);
-    schedule.zone.to_ambiguous_timestamp(local.date().at(local.hour(), 0, 0, 0)).is_ambiguous()
-};
-let missed = schedule.slots(start).take(5).find(|slot| !elapses.contains(slot) && !is_repeated(slot) && !is_in_broken_hour(slot));
+        let is_in_broken_hour = |slot: &Timestamp| {
+            let local = schedule.zone.to_datetime(*slot);
+            schedule
+                .zone
+                .to_ambiguous_timestamp(local.date().at(local.hour(), 0, 0, 0))
+                .is_ambiguous()
+        };
+        let missed = schedule
+            .slots(start)
+            .take(5)
+            .find(|slot| !elapses.contains(slot) && !is_repeated(slot) && !is_in_broken_hour(slot));
         assert_eq!(
             (missed, elapses.iter().find(|elapse| !fires(**elapse))),
             (None, None),

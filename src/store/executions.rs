@@ -48,6 +48,7 @@ fn read(row: &Row) -> rusqlite::Result<Execution> {
         },
         report: row.get("report")?,
         output: row.get("output")?,
+        delivery: row.get::<_, Name<_>>("delivery")?.0,
         manifest: row.get::<_, Json<_>>("manifest")?.0,
         revision: Revision { commit: row.get("git_commit")?, dirty: row.get("git_dirty")? },
     })
@@ -93,8 +94,9 @@ impl Store {
         let Ending { status, reason, message, .. } = &run.ending;
         self.record_progress(&run.id, run.rounds, &run.usage)?;
         self.execute(
-            "UPDATE executions SET status = ?, reason = ?, message = ?, finished_at = ?, report = ?, output = ? WHERE id = ?",
-            (Name(status), reason.map(Name), message, run.finished_at.map(Time), &run.report, &run.output, &run.id),
+            "UPDATE executions SET status = ?, reason = ?, message = ?, finished_at = ?, report = ?, output = ?,
+                delivery = ? WHERE id = ?",
+            (Name(status), reason.map(Name), message, run.finished_at.map(Time), &run.report, &run.output, Name(run.delivery), &run.id),
         )
         .map(drop)
     }

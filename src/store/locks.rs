@@ -108,6 +108,11 @@ impl StateFolder {
         Lock::wait(&self.lock_path("queue"))
     }
 
+    /// One sender at a time, or two would send the same part.
+    pub(crate) fn try_lock_channel(&self, channel: &str) -> Result<Option<Lock>> {
+        Lock::try_take(&self.lock_path(&format!("channel-{}", paths::slug(channel))))
+    }
+
     pub(crate) fn try_lock_watch(&self) -> Result<Option<Lock>> {
         Lock::try_take(&self.lock_path("watch"))
     }

@@ -5,6 +5,7 @@ mod executions;
 mod folder;
 mod locks;
 mod log;
+mod outbox;
 mod slots;
 mod tasks;
 

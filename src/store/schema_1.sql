@@ -46,6 +46,7 @@ CREATE TABLE executions (
     trigger TEXT NOT NULL,
     status TEXT NOT NULL,
     reason TEXT,
+    delivery TEXT NOT NULL DEFAULT 'skipped',
     scheduled_at INTEGER,
     started_at INTEGER NOT NULL,
     finished_at INTEGER,
@@ -64,3 +65,14 @@ CREATE TABLE executions (
 );
 CREATE INDEX executions_by_task ON executions (task, seq);
 CREATE INDEX running_executions ON executions (task) WHERE status = 'Running';
+
+CREATE TABLE outbox (
+    id INTEGER PRIMARY KEY,
+    execution TEXT NOT NULL,
+    channel TEXT NOT NULL,
+    attempts INTEGER NOT NULL DEFAULT 0,
+    next_try INTEGER NOT NULL,
+    error TEXT,
+    -- One message, in the channel's own markup.
+    text TEXT NOT NULL
+);

@@ -37,7 +37,7 @@ impl Servers {
         self.0.iter().map(|server| (server.name.as_str(), server.tools.len()))
     }
 
-    pub(super) fn tools(&self) -> impl Iterator<Item = Box<dyn Tool + '_>> {
+    pub(crate) fn tools(&self) -> impl Iterator<Item = Box<dyn Tool + '_>> {
         self.0.iter().flat_map(|server| {
             server.tools.iter().map(move |tool| Box::new(Remote { server, tool }) as _)
         })

@@ -10,11 +10,13 @@ use jiff::tz::TimeZone;
 use super::document::Document;
 use super::files::{ConfigFile, DefaultsFile};
 use super::values::List;
-use super::{Model, Problems, SchedulerKind, Server, Sources};
+use super::{ChannelDef, Model, Pattern, Problems, SchedulerKind, Server, Sources};
 use crate::calendar::{self, CatchUp};
 use crate::error::{Error, Result, suggest};
 use crate::paths::{self, CONFIG_FILE};
 use crate::secrets::Vault;
+
+pub(crate) const DEFAULT_DENY: [&str; 2] = ["run_command", "http_request"];
 
 pub(crate) struct Config {
     pub name: String,
@@ -25,6 +27,9 @@ pub(crate) struct Config {
     pub max_parallel_runs: u32,
     pub models: Named<Model>,
     pub servers: Named<Server>,
+    pub channels: Named<ChannelDef>,
+    /// The tools that edits over MCP may not grant.
+    pub deny: Vec<Pattern>,
 }
 
 /// The settings that a task takes from the workspace unless it has its own.
@@ -72,6 +77,11 @@ impl Config {
             max_parallel_runs: file.limits.max_parallel_runs.map_or(4, NonZeroU32::get),
             models: Named::check("model", file.models, unreadable, doc, Model::check),
             servers: Named::check("server", file.servers, unreadable, doc, Server::check),
+            channels: Named::check("channel", file.channels, unreadable, doc, ChannelDef::check),
+            deny: file.serve.deny.map_or_else(
+                || DEFAULT_DENY.map(|tool| Pattern(tool.into())).into(),
+                |list| super::reach::patterns(list.items()),
+            ),
         };
         if let Some(name) = &config.default_model {
             doc.accept(&["default_model"], config.models.get(name));
@@ -106,6 +116,7 @@ impl Config {
     pub(crate) fn watch_secrets(&self, vault: &Vault) {
         let keys =
             self.models.iter().flat_map(|model| &model.api_key).map(|secret| ("api_key", secret));
+        let keys = keys.chain(self.channels.iter().map(|channel| ("token", channel.secret())));
         for (key, secret) in keys.chain(self.servers.iter().flat_map(|server| server.secrets())) {
             vault.watch_for(key, secret);
         }
@@ -195,6 +206,22 @@ impl<T> Named<T> {
                 }))
             }
         }
+    }
+
+    /// The definitions that a task's key names, each once. The unknown names are reported.
+    pub(super) fn select(
+        &self,
+        key: &str,
+        names: &Option<List>,
+        doc: &mut Document,
+    ) -> Vec<Arc<T>> {
+        let names: std::collections::BTreeSet<&String> = List::of(names).iter().collect();
+        names
+            .into_iter()
+            .filter_map(|name| {
+                self.get(name).map_err(|error| doc.error_in_item(&[key], name, error)).ok()?
+            })
+            .collect()
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Arc<T>> {

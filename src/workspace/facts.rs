@@ -76,6 +76,7 @@ impl Task {
             facts.reach = agent.reach.lines();
             facts.reach.extend(agent.models.iter().map(|model| destination(model)));
         }
+        facts.reach.extend(self.channels.iter().map(|channel| channel.describe()));
         facts
     }
 }

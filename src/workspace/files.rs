@@ -41,6 +41,12 @@ pub(super) struct ConfigFile {
     /// MCP servers, by name.
     #[serde(default)]
     pub servers: BTreeMap<String, ServerFile>,
+    /// Where reports can go, by name.
+    #[serde(default)]
+    pub channels: BTreeMap<String, ChannelFile>,
+    /// Bounds on what `runner serve` may create or change.
+    #[serde(default)]
+    pub serve: ServeFile,
 }
 
 #[derive(
@@ -133,6 +139,36 @@ pub(super) struct ServerFile {
     pub headers: BTreeMap<String, Secret>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ChannelFile {
+    /// The service.
+    #[serde(rename = "type")]
+    #[schemars(required)]
+    pub kind: Option<ChannelKind>,
+    /// An incoming webhook's address.
+    pub url: Option<Secret>,
+    /// A bot token, in place of `url`.
+    pub token: Option<Secret>,
+    /// Where the bot posts: a channel's name or id.
+    pub channel: Option<String>,
+    /// Where the bot's API is. Default: https://slack.com/api.
+    pub base_url: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum ChannelKind {
+    Slack,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ServeFile {
+    /// Tools that no task made or changed over MCP may have. Default: ["run_command", "http_request"].
+    pub deny: Option<List>,
+}
+
 /// One task. Its id is its path inside tasks/, without .toml.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -168,6 +204,8 @@ pub(super) struct TaskFile {
     pub allowed_tools: Option<List>,
     /// Tools that must have succeeded for the run to succeed.
     pub require_tools: Option<List>,
+    /// The channels in runner.toml that get the report.
+    pub output_channel: Option<List>,
     /// Model calls per run. Default: 20.
     pub max_rounds: Option<NonZeroU32>,
     /// Seconds per run. Default: 300.

@@ -1,10 +1,12 @@
 //! The definition files: their types, and the loader that turns them into checked definitions.
 
+mod channel;
 mod config;
 mod document;
 mod facts;
 mod files;
 mod model;
+mod patch;
 mod problem;
 mod prompts;
 mod reach;
@@ -17,17 +19,23 @@ use std::collections::BTreeMap;
 
 use jiff::tz::TimeZone;
 
-pub(crate) use self::config::{Config, declared_name};
+pub(crate) use self::channel::{ChannelDef, Route};
+pub(crate) use self::config::{Config, DEFAULT_DENY, declared_name};
 pub(crate) use self::facts::Facts;
 pub(crate) use self::files::{SchedulerKind, schemas, without_null};
 pub(crate) use self::model::{Model, Provider};
+pub(crate) use self::patch::{Change, patch, patch_file};
 pub(crate) use self::problem::{Problem, Problems};
 pub(crate) use self::prompts::{PastRun, TaskInfo, Values};
-pub(crate) use self::reach::{Pattern, Reach, ToolId};
+pub(crate) use self::reach::{Pattern, Reach, SAFE_TOOLS, ToolId};
 pub(crate) use self::server::{Server, Transport};
-pub(crate) use self::sources::{Manifest, Sources, task_id};
+pub(crate) use self::sources::{Manifest, Sources, id_for, task_id};
 pub(crate) use self::task::{AgentDef, Task};
 use crate::error::{Error, Kind, Result, suggest};
+
+/// Where a new workspace keeps the schemas for editors, and the line that points a task's file at its own.
+pub(crate) const SCHEMA_FOLDER: &str = ".schema";
+pub(crate) const TASK_HEADER: &str = "#:schema ../.schema/task.json\n";
 
 pub(crate) struct Workspace {
     pub config: Config,

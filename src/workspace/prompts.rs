@@ -30,6 +30,7 @@ pub(crate) struct TaskInfo {
     pub name: String,
     pub description: String,
     pub timezone: String,
+    pub channels: Vec<String>,
 }
 
 #[derive(Clone, Serialize)]

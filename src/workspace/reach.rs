@@ -13,7 +13,7 @@ use super::{Config, Server};
 use crate::error::{Error, suggest};
 
 /// Every task has these.
-const SAFE_TOOLS: [&str; 2] = ["get_environment", "finish"];
+pub(crate) const SAFE_TOOLS: [&str; 2] = ["get_environment", "finish"];
 
 /// A tool's own name, on which permission is judged, whatever the model is told to call it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,15 +64,10 @@ pub(crate) struct Reach {
 
 impl Reach {
     pub(super) fn check(file: &TaskFile, config: &Config, doc: &mut Document) -> Self {
-        let mut servers = Vec::new();
-        let named: BTreeSet<&String> = List::of(&file.mcp_servers).iter().collect();
-        for name in &named {
-            match config.servers.get(name) {
-                Ok(server) => servers.extend(server),
-                Err(error) => doc.error_in_item(&["mcp_servers"], name, error),
-            }
-        }
-        let complete = servers.len() == named.len() && !doc.dropped(&["mcp_servers"]);
+        let servers = config.servers.select("mcp_servers", &file.mcp_servers, doc);
+        let found = |name: &String| servers.iter().any(|server| server.name == *name);
+        let complete =
+            List::of(&file.mcp_servers).iter().all(found) && !doc.dropped(&["mcp_servers"]);
         let reach = Self {
             servers,
             allowed: file.allowed_tools.as_ref().map(|list| patterns(list.items())),

@@ -189,3 +189,27 @@ fn unreadable(path: &str, error: &io::Error) -> Problem {
     };
     Problem::in_file(path, Error::new(format!("cannot read this file: {error}")).hint(hint))
 }
+
+/// A task id that a person might have chosen for `name`. It is valid on every file system, and not `taken`.
+pub(crate) fn id_for(name: &str, taken: impl Fn(&str) -> bool) -> String {
+    let lower = name.to_lowercase().replace(['\'', '’'], "");
+    let words = lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let joined: String = words.collect::<Vec<_>>().join("-").chars().take(48).collect();
+    let base = joined.trim_end_matches('-');
+    let is_device = matches!(
+        base.trim_end_matches(|c: char| c.is_ascii_digit()),
+        "con" | "prn" | "aux" | "nul" | "com" | "lpt"
+    );
+    let base = if base.is_empty() {
+        "task".into()
+    } else if is_device {
+        format!("{base}-task")
+    } else {
+        base.to_owned()
+    };
+    [base.clone()]
+        .into_iter()
+        .chain((2..).map(|number| format!("{base}-{number}")))
+        .find(|id| !taken(id))
+        .unwrap_or(base)
+}

@@ -11,7 +11,10 @@ use super::document::Document;
 use super::files::{DefaultsFile, TaskFile};
 use super::prompts::{BUILT_IN_SYSTEM, Checker, SYSTEM_FILE};
 use super::values::List;
-use super::{Config, Manifest, Model, Pattern, Problem, Problems, Reach, Sources, TaskInfo, reach};
+use super::{
+    ChannelDef, Config, Manifest, Model, Pattern, Problem, Problems, Reach, Sources, TaskInfo,
+    reach,
+};
 use crate::calendar::{self, CatchUp, Crontab, Rule, Schedule};
 use crate::error::{Error, Result};
 use crate::paths::CONFIG_FILE;
@@ -32,6 +35,7 @@ pub(crate) struct Task {
     /// None if the task calls no model.
     pub agent: Option<AgentDef>,
     pub report: Option<String>,
+    pub channels: Vec<Arc<ChannelDef>>,
     pub includes: Includes,
 }
 
@@ -83,6 +87,7 @@ impl Task {
             timeout: Duration::from_secs(settings.timeout_seconds.into()),
             agent: None,
             report: file.report.take(),
+            channels: config.channels.select("output_channel", &file.output_channel, doc),
             includes: Includes::new(),
         };
         let mut templates = Checker { sources, task: task.info(), includes: Includes::new() };
@@ -109,6 +114,7 @@ impl Task {
             name: self.name.clone(),
             description: self.description.clone().unwrap_or_default(),
             timezone: calendar::zone_name(&self.zone).to_owned(),
+            channels: self.channels.iter().map(|channel| channel.name.clone()).collect(),
         }
     }
 
@@ -138,7 +144,10 @@ impl Task {
 
     /// Each secret that a run needs: who needs it, and the places to look.
     pub(crate) fn secrets(&self) -> Vec<(String, &[Secret])> {
-        let Some(agent) = &self.agent else { return Vec::new() };
+        let channels = self.channels.iter().map(|channel| {
+            (format!("channel `{}`", channel.name), std::slice::from_ref(channel.secret()))
+        });
+        let Some(agent) = &self.agent else { return channels.collect() };
         let keys = agent
             .models
             .iter()
@@ -148,7 +157,7 @@ impl Task {
                 (format!("server `{}`", server.name), std::slice::from_ref(secret))
             })
         });
-        keys.chain(servers).filter(|(_, choices)| !choices.is_empty()).collect()
+        keys.chain(servers).chain(channels).filter(|(_, choices)| !choices.is_empty()).collect()
     }
 }
 

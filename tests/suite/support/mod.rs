@@ -1,3 +1,4 @@
+mod client;
 mod http;
 mod model;
 mod workspace;
@@ -6,6 +7,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use serde_json::{Value, json};
 
+pub(crate) use self::client::Client;
 pub(crate) use self::http::{Answer, HttpServer, closed_address};
 pub(crate) use self::model::{Model, Say, call, text};
 #[cfg(windows)]

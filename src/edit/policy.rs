@@ -1,0 +1,131 @@
+//! The ceiling that people set in `runner.toml`, which no edit may lift.
+
+use std::path::Path;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::calendar;
+use crate::error::{Error, Result, quoted};
+use crate::record::Reason;
+use crate::run::Home;
+use crate::store::Store;
+use crate::workspace::{DEFAULT_DENY, Pattern, Reach, Task, ToolId, Workspace};
+
+/// MCP clients commonly give up on a call after a minute.
+const SERVER_PATIENCE: Duration = Duration::from_secs(20);
+
+/// Returns the warnings about the task.
+pub(super) fn check(
+    workspace: &Workspace,
+    task: &Task,
+    changed_keys: &[&str],
+    now: Timestamp,
+) -> Result<Vec<String>> {
+    if changed_keys.contains(&"schedule_once")
+        && task.schedule.is_some()
+        && task.next_slot(now).is_none()
+    {
+        let now = calendar::rfc3339(now, &task.zone);
+        return Err(Error::new(format!("`schedule_once` is in the past: it is now {now}"))
+            .hint("give a later time, or one like `+5m`"));
+    }
+    let defaults = &workspace.config.defaults;
+    let budgets = task.agent.iter().flat_map(|agent| {
+        [
+            ("token_budget", agent.token_budget as f64, defaults.token_budget as f64),
+            ("cost_budget", agent.cost_budget, defaults.cost_budget),
+        ]
+    });
+    if let Some((key, _, most)) =
+        budgets.into_iter().find(|(key, value, most)| changed_keys.contains(key) && value > most)
+    {
+        return Err(Error::new(format!(
+            "`{key}` cannot be set above the workspace's default of {most}"
+        ))
+        .hint("only a person can raise it, in the file"));
+    }
+    let own = workspace.warnings.iter().filter(|warning| warning.file == task.path);
+    Ok(own
+        .map(|warning| {
+            Error { hint: warning.hint.clone(), ..Error::new(&warning.message) }.to_string()
+        })
+        .collect())
+}
+
+/// The task's tools, unless `[serve] deny` covers one. None if its servers cannot be asked just now.
+pub(super) fn permitted_tools(
+    store: &Store,
+    root: &Path,
+    workspace: &Workspace,
+    task: &Task,
+    notes: &mut Vec<String>,
+) -> Result<Option<Vec<String>>> {
+    let deny = &workspace.config.deny;
+    let Some(agent) = &task.agent else { return Ok(Some(Vec::new())) };
+    // What the file asks for by name is refused without starting anything.
+    let named =
+        agent.reach.allowed.iter().flatten().filter(|pattern| !pattern.0.contains(['*', '?']));
+    refuse(named.flat_map(|pattern| readings(pattern, &agent.reach)), deny)?;
+
+    match Home::new(store, root.into(), &workspace.config)?.tools(task, SERVER_PATIENCE) {
+        Ok(tools) => {
+            refuse(tools.iter().filter(|tool| tool.server.is_some()).cloned(), deny)?;
+            Ok(Some(tools.iter().map(ToString::to_string).collect()))
+        }
+        Err(ending) if ending.reason == Some(Reason::UnknownTool) => Err(ending.into()),
+        Err(ending) => {
+            let why = Error::from(ending);
+            let open_ended =
+                agent.reach.allowed.as_ref().is_none_or(|allowed| {
+                    allowed.iter().any(|pattern| pattern.0.contains(['*', '?']))
+                });
+            // The defaults are a precaution. A tool that a person has listed is known to exist somewhere.
+            let listed = deny.iter().filter(|pattern| !DEFAULT_DENY.contains(&pattern.0.as_str()));
+            if let Some(pattern) = listed
+                .into_iter()
+                .find(|pattern| open_ended && !readings(pattern, &agent.reach).is_empty())
+            {
+                return Err(why
+                    .during(format!(
+                        "cannot tell whether the task would get `{}`, which [serve] deny holds",
+                        pattern.0
+                    ))
+                    .hint(
+                        "name each tool in `allowed_tools`, or try again when the server works",
+                    ));
+            }
+            notes.push(format!(
+                "its tools could not be listed, and a run would fail just now: {why}"
+            ));
+            Ok(None)
+        }
+    }
+}
+
+/// The tools that a pattern could mean on each of the task's servers.
+fn readings(Pattern(pattern): &Pattern, reach: &Reach) -> Vec<ToolId> {
+    let (servers, name) = pattern.split_once('.').unwrap_or(("*", pattern));
+    let matching = reach
+        .servers
+        .iter()
+        .filter(|server| wildmatch::WildMatch::new(servers).matches(&server.name));
+    matching
+        .map(|server| ToolId { server: Some(server.name.clone()), name: name.to_owned() })
+        .collect()
+}
+
+fn refuse(tools: impl Iterator<Item = ToolId>, deny: &[Pattern]) -> Result<()> {
+    let denied: Vec<ToolId> =
+        tools.filter(|tool| deny.iter().any(|pattern| pattern.matches(tool))).collect();
+    if denied.is_empty() {
+        return Ok(());
+    }
+    Err(Error::new(format!(
+        "the task would have {}, which [serve] deny in runner.toml keeps from edits over MCP",
+        quoted(denied)
+    ))
+    .hint(
+        "set `allowed_tools` to just the other tools that it needs, or have a person edit the file",
+    ))
+}

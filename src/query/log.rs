@@ -1,0 +1,44 @@
+use serde_json::{Value, json};
+
+use super::Page;
+use crate::calendar;
+use crate::error::Result;
+use crate::store::{LogReader, Store};
+
+/// The longest text in one event; the log itself has the rest.
+const MAX_TEXT_BYTES: usize = 2000;
+
+/// Some of a run's events, short enough for a model to read.
+pub(crate) fn log_page(store: &Store, execution: &str, page: Page) -> Result<Value> {
+    store.running(calendar::now())?;
+    let run = store.find_execution(execution)?;
+    let mut reader = LogReader::open(&store.folder.log(&run.id))?;
+    let (mut events, mut total) = (Vec::new(), 0);
+    while let Some(line) = reader.as_mut().map(LogReader::next).transpose()?.flatten() {
+        if total >= u64::from(page.offset) && events.len() < page.limit as usize {
+            let mut event = json!(line);
+            event
+                .as_object_mut()
+                .into_iter()
+                .flat_map(|members| members.values_mut())
+                .for_each(shorten);
+            events.push(event);
+        }
+        total += 1;
+    }
+    Ok(
+        json!({"execution_id": run.id, "status": run.ending.status, "events": events, "total_count": total, "next_offset": page.next_offset(total)}),
+    )
+}
+
+fn shorten(value: &mut Value) {
+    if let Value::String(text) = value
+        && text.len() > MAX_TEXT_BYTES
+    {
+        *text = format!(
+            "{}… [{} bytes in all]",
+            &text[..text.floor_char_boundary(MAX_TEXT_BYTES)],
+            text.len()
+        );
+    }
+}
