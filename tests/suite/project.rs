@@ -97,3 +97,14 @@ fn a_module_uses_only_those_in_rows_below_its_own() {
         }
     }
 }
+
+#[test]
+fn every_toml_example_in_the_manual_is_valid() {
+    let workspace = Workspace::bare();
+    let pages = repository("docs").read_dir().unwrap().map(|entry| entry.unwrap().path()).chain([repository("README.md")]);
+    let text: String = pages.map(|page| read(&page)).collect();
+    for (index, example) in text.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).enumerate() {
+        workspace.write(&if example.contains("[models.") { "runner.toml".into() } else { format!("tasks/{index}.toml") }, example);
+    }
+    assert_eq!(workspace.ok("check"), "The workspace is valid, with 2 tasks.\n");
+}
