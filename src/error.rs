@@ -18,6 +18,8 @@ pub(crate) enum Kind {
     Passing,
     /// The message is a rendered list of problems in the workspace's files.
     InvalidFiles,
+    /// Only a person can renew a login.
+    NeedsLogin,
     NoSuchTask,
     AlreadyRunning,
     ClosedPipe,

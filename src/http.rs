@@ -18,21 +18,20 @@ pub(crate) fn client(url: &Url) -> Result<Client> {
     static CLIENTS: [[OnceLock<Result<Client>>; 2]; 2] =
         [const { [const { OnceLock::new() }; 2] }; 2];
     let (secure, local) = (url.scheme() == "https", is_loopback(url));
-    let build = || {
-        let mut builder = Client::builder()
-            .user_agent(concat!("runner/", env!("CARGO_PKG_VERSION")))
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(Duration::from_secs(10));
-        if !secure {
-            // Loading the system's roots takes longer than the rest of a short run.
-            builder = builder.tls_certs_only([]);
-        }
-        if local {
-            builder = builder.no_proxy();
-        }
-        builder.build().context(|| "cannot set up HTTP")
-    };
+    let build = || builder(url).build().context(|| "cannot set up HTTP");
     CLIENTS[usize::from(secure)][usize::from(local)].get_or_init(build).clone()
+}
+
+pub(crate) fn builder(url: &Url) -> reqwest::ClientBuilder {
+    let mut builder = Client::builder()
+        .user_agent(concat!("runner/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(Duration::from_secs(10));
+    if url.scheme() != "https" {
+        // Loading the system's roots takes longer than the rest of a short run.
+        builder = builder.tls_certs_only([]);
+    }
+    if is_loopback(url) { builder.no_proxy() } else { builder }
 }
 
 fn is_loopback(url: &Url) -> bool {
@@ -65,11 +64,18 @@ pub(crate) fn transport_error(error: reqwest::Error) -> Error {
     Error::new(with_causes(&error.without_url())).passing_if(passing)
 }
 
-pub(crate) async fn read_body(mut response: Response) -> Result<Vec<u8>> {
+pub(crate) async fn read_body(response: Response) -> Result<Vec<u8>> {
+    read_at_most(response, MAX_REPLY_BYTES).await
+}
+
+pub(crate) async fn read_at_most(mut response: Response, limit: usize) -> Result<Vec<u8>> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(transport_error)? {
-        if body.len() + chunk.len() > MAX_REPLY_BYTES {
-            return Err(Error::new("the reply is larger than the limit of 32 MiB"));
+        if body.len() + chunk.len() > limit {
+            return Err(Error::new(format!(
+                "the reply is larger than the limit of {} MiB",
+                limit >> 20
+            )));
         }
         body.extend_from_slice(&chunk);
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Kind};
 use crate::git::Revision;
 use crate::secrets::redact_owned;
-use crate::workspace::Manifest;
+use crate::workspace::{Manifest, ToolId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[value(rename_all = "verbatim")]
@@ -42,6 +42,7 @@ pub(crate) enum Reason {
     MissingSecret,
     Template,
     ServerFailed,
+    NeedsLogin,
     UnknownTool,
     ModelAuth,
     ModelNotFound,
@@ -92,6 +93,26 @@ pub(crate) enum Delivery {
     Failed,
 }
 
+/// A call that waits for a person.
+#[derive(Serialize)]
+pub(crate) struct Approval {
+    pub id: String,
+    pub task: String,
+    pub execution: String,
+    pub tool: ToolId,
+    pub arguments: serde_json::Value,
+    pub requested_at: Timestamp,
+    /// The digest of the task's facts when it asked.
+    #[serde(skip)]
+    pub definition: String,
+}
+
+impl Approval {
+    pub(crate) fn lapses_at(&self) -> Timestamp {
+        self.requested_at + jiff::SignedDuration::from_hours(7 * 24)
+    }
+}
+
 /// One message in the outbox.
 pub(crate) struct Notice {
     pub id: i64,
@@ -139,6 +160,7 @@ impl Ending {
     }
 
     pub(crate) fn failed(reason: Reason, error: Error) -> Self {
+        let reason = if error.kind == Kind::NeedsLogin { Reason::NeedsLogin } else { reason };
         Self { passing: error.kind == Kind::Passing, ..Self::new(Status::Failed, reason, error) }
     }
 }

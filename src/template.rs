@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use minijinja::machinery::{Token, tokenize};
-use minijinja::value::Serde;
+use minijinja::value::{Serde, ValueKind};
 use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior};
 use serde::Serialize;
 
@@ -132,6 +132,19 @@ impl Engine {
         Self(environment)
     }
 
+    /// Pass each value, and none of the template's own text, through `encode`. None prints as nothing.
+    pub(crate) fn encoding(mut self, encode: fn(&str) -> String) -> Self {
+        self.0.set_formatter(move |out, _, value| {
+            let text = match value.kind() {
+                ValueKind::None => String::new(),
+                ValueKind::Bool => value.is_true().to_string(),
+                _ => value.to_string(),
+            };
+            Ok(out.write_str(&encode(&text))?)
+        });
+        self
+    }
+
     pub(crate) fn render(&self, source: &str, values: &impl Serialize) -> Result<String, Fault> {
         let mut output = Bounded(Vec::new());
         self.0.template_from_str(source)?.render_captured_to(Serde(values), &mut output)?;
@@ -144,6 +157,29 @@ impl Engine {
         let is_global = |name: &String| self.0.globals().any(|(global, _)| global == name);
         Ok(names.into_iter().filter(|name| !is_global(name)).collect())
     }
+}
+
+/// See that an expression parses, and reads nothing but `name`.
+pub(crate) fn check_condition(source: &str, name: &str) -> Result<(), Fault> {
+    let unknown = Environment::new()
+        .compile_expression(source)?
+        .undeclared_variables(false)
+        .into_iter()
+        .find(|used| used != name);
+    unknown.map_or(Ok(()), |used| {
+        Err(Fault::at(0, format!("`{used}` is undefined: a condition sees only `{name}`")))
+    })
+}
+
+/// Whether an expression is true of `value`. A member that is not there is just undefined.
+pub(crate) fn holds(source: &str, name: &str, value: &impl Serialize) -> Result<bool, Fault> {
+    let mut environment = Environment::new();
+    environment.set_fuel(Some(FUEL));
+    environment.set_undefined_behavior(UndefinedBehavior::Chainable);
+    Ok(environment
+        .compile_expression(source)?
+        .eval(Serde(BTreeMap::from([(name, value)])))?
+        .is_true())
 }
 
 struct Bounded(Vec<u8>);

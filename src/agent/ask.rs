@@ -12,7 +12,7 @@ use crate::record::{Ending, Event, Reason};
 const RETRIES: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 
-impl Agent<'_> {
+impl Agent<'_, '_> {
     pub(super) async fn ask(
         &self,
         conversation: &mut Conversation,
@@ -93,15 +93,19 @@ impl Agent<'_> {
                 .send(Limits { max_tokens: allowance.max_tokens, may_call_tools })
                 .await
             {
-                Err(failure)
-                    if !failure.retry
-                        && failure.ending.reason == Some(Reason::ModelError)
-                        && conversation.drop_images() =>
-                {
-                    self.note("the request was refused, so it is sent again without images");
-                    continue;
+                Err(failure) => {
+                    let refusal = failure.ending.message.as_deref().filter(|_| {
+                        !failure.retry && failure.ending.reason == Some(Reason::ModelError)
+                    });
+                    if let Some(extra) = refusal.and_then(|refusal| conversation.simplify(refusal))
+                    {
+                        self.note(format!(
+                            "the request was refused, so it is sent again without {extra}"
+                        ));
+                        continue;
+                    }
+                    (failure.ending, failure.retry, failure.wait)
                 }
-                Err(failure) => (failure.ending, failure.retry, failure.wait),
                 Ok(reply) => {
                     let usage = self.budget.charge(&model, reply.tokens);
                     self.progress.rounds.set(round);
@@ -111,7 +115,7 @@ impl Agent<'_> {
                     }
                     self.budget.check()?;
                     let (reason, error) = match &reply.stop {
-                        Stop::Complete => return Ok(reply),
+                        Stop::Complete | Stop::Calling => return Ok(reply),
                         Stop::Truncated => match allowance.shortened_by {
                             Some(budget) => return Err(budget),
                             None => (

@@ -20,10 +20,10 @@ const MIN_RESULT_BYTES: usize = 1_000;
 const CONCLUDE: &str = "The context is nearly full, so no more tools can be called. \
     Conclude now: write the final report from what you have, and say what is left undone.";
 
-pub(crate) struct Agent<'a> {
+pub(crate) struct Agent<'a, 'tools> {
     /// The model, and then its fallbacks.
     pub endpoints: &'a [Endpoint],
-    pub toolbox: &'a Toolbox<'a>,
+    pub toolbox: &'a Toolbox<'tools>,
     pub max_rounds: u32,
     pub deadline: Instant,
     pub budget: &'a Budget,
@@ -39,10 +39,10 @@ pub(crate) struct Progress {
     pub text: RefCell<Option<String>>,
 }
 
-impl Agent<'_> {
+impl Agent<'_, '_> {
     /// `Ok` is a success, perhaps with a remark; `Err` is anything else.
     pub(crate) async fn run(&self, system: String, prompt: String) -> Result<Ending, Ending> {
-        let tools = self.toolbox.specs();
+        let tools: Vec<_> = self.toolbox.specs().map(|(_, spec)| spec).collect();
         let names = tools.iter().map(|tool| tool.name.clone()).collect();
         (self.emit)(Event::Prompt { system: system.clone(), prompt: prompt.clone(), tools: names });
         let mut conversation = Conversation::new(self.endpoints[0].clone(), system, tools);
@@ -51,7 +51,7 @@ impl Agent<'_> {
         match self.toolbox.unmet_requirement() {
             Some(tool) => Err(failed(
                 Reason::RequiredTool,
-                format!("the required tool `{}` had no successful call", tool.0),
+                format!("the required tool `{tool}` had no successful call"),
             )),
             None => Ok(ending),
         }
@@ -85,6 +85,7 @@ impl Agent<'_> {
             for (call, output) in calls.into_iter().zip(outputs) {
                 match output {
                     Ok(output) => results.push((call, output)),
+                    Err(Halt::Failed(error)) => results.push((call, Output::error(error))),
                     Err(Halt::Finished(Outcome::NothingNew, reason)) => nothing_new = Some(reason),
                     Err(Halt::Finished(Outcome::Failed, reason)) => {
                         return Err(failed(Reason::AgentFailed, reason));

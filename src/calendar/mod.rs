@@ -122,7 +122,8 @@ pub(crate) fn zone(name: &str) -> Result<TimeZone> {
         let known: Vec<String> = jiff::tz::db().available().map(|name| name.to_string()).collect();
         let by_city = known.iter().find(|known| known.to_lowercase().ends_with(&city));
         let hint = Some(suggest(by_city.map_or(name, |known| known), &known))
-            .filter(|hint| hint.starts_with("did"))
+            // An abbreviation such as KST is nearest to MST, which is far away.
+            .filter(|hint| hint.starts_with("did") && (by_city.is_some() || name.contains('/')))
             .unwrap_or_else(|| "use an IANA name such as `Asia/Seoul` or `UTC`".into());
         Error::new(format!("unknown time zone `{name}`")).hint(hint)
     })

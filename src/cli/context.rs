@@ -50,6 +50,25 @@ impl Context {
         Ok(workspace)
     }
 
+    /// Load, and install the packaged servers that are missing, which may change runner.lock.
+    pub(super) fn load_and_install(
+        &self,
+        root: &Path,
+        read: impl Fn() -> Result<Sources>,
+    ) -> Result<Workspace> {
+        let workspace = self.load_from(read()?)?;
+        if crate::reconcile::install_packages(
+            &workspace.config,
+            root,
+            &paths::data_root()?,
+            |_| false,
+            output::aside,
+        )? {
+            return Ok(Workspace::load(read()?, calendar::machine_zone().as_ref())?);
+        }
+        Ok(workspace)
+    }
+
     pub(super) fn state(&self) -> Result<StateFolder> {
         let Some(path) = &self.state else {
             return StateFolder::of(&self.location()?, &paths::data_root()?);

@@ -1,5 +1,5 @@
-use super::{Context, FAILURE, events, output};
-use crate::error::Result;
+use super::{ALREADY_RUNNING, Context, FAILURE, events, output};
+use crate::error::{Kind, Result};
 use crate::query::ExecutionView;
 use crate::record::{Event, Execution, LogLine, Status, Trigger};
 use crate::store::Store;
@@ -26,9 +26,16 @@ fn plain_id(text: &str) -> Result<String, &'static str> {
 pub(super) fn exec(context: &Context, args: Args) -> Result<u8> {
     let store = context.store_unattended(args.scheduled)?;
     let trigger = if args.scheduled { Trigger::Schedule } else { Trigger::Manual };
-    let execution = run::exec(&store, &args.id, trigger, args.execution_id, &|line| {
+    let execution = match run::exec(&store, &args.id, trigger, args.execution_id, &|line| {
         show(context, line, false)
-    })?;
+    }) {
+        // Usually another wake-up for the same slot, which is nothing for cron to mail.
+        Err(error) if error.kind == Kind::AlreadyRunning && args.scheduled => {
+            tracing::info!("{}", error.message);
+            return Ok(ALREADY_RUNNING);
+        }
+        other => other?,
+    };
     if args.scheduled
         && let Err(error) = reconcile::catch_up_entries(&store, calendar::now())
     {

@@ -1,6 +1,7 @@
 //! The command line: parse, call, print.
 
 mod apply;
+mod approve;
 mod cancel;
 mod check;
 mod config;
@@ -23,7 +24,9 @@ mod render;
 mod run;
 mod schema;
 mod serve;
+mod server;
 mod tick;
+mod tools;
 mod watch;
 
 use std::process::ExitCode;
@@ -34,6 +37,7 @@ use self::context::Context;
 use crate::error::{Kind, Result};
 
 const FAILURE: u8 = 1;
+const ALREADY_RUNNING: u8 = 4;
 const USAGE: u8 = 64;
 
 /// GitOps for unattended LLM agents: tasks in TOML files, fired by the OS scheduler.
@@ -84,6 +88,15 @@ enum Command {
     Logs(logs::Args),
     /// Stop a run
     Cancel(cancel::Args),
+    /// Make a call that waits for approval, or list those that do
+    Approve(approve::Args),
+    /// Refuse a call that waits for approval, or list those that do
+    Deny(approve::Args),
+    /// List the tools that a task gets and why, or call one
+    Tools(tools::Args),
+    /// List, test, update and log in to MCP servers
+    #[command(subcommand)]
+    Server(server::Command),
     /// Let an LLM manage the tasks, over MCP on stdio
     Serve,
     /// Make a workspace from AssistStudio Runner's tasks and history
@@ -119,7 +132,7 @@ pub fn main() -> ExitCode {
             output::error(&error);
             match error.kind {
                 Kind::NoSuchTask if runs_a_task => 3,
-                Kind::AlreadyRunning if runs_a_task => 4,
+                Kind::AlreadyRunning if runs_a_task => ALREADY_RUNNING,
                 _ => FAILURE,
             }
         });
@@ -134,6 +147,10 @@ fn dispatch(command: Command, context: &Context) -> Result<u8> {
         Command::Run(args) => return run::run(context, &args),
         Command::Exec(args) => return exec::exec(context, args),
         Command::Doctor(args) => return doctor::doctor(context, &args),
+        Command::Approve(args) => return approve::approve(context, &args),
+        Command::Tools(args) => return tools::tools(context, &args),
+        Command::Deny(args) => approve::deny(context, &args),
+        Command::Server(command) => server::server(context, &command),
         Command::Init(args) => init::init(context, &args),
         Command::Demo => demo::demo(),
         Command::Apply(args) => apply::apply(context, args),

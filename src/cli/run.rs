@@ -16,7 +16,7 @@ pub(super) struct Args {
 
 pub(super) fn run(context: &Context, args: &Args) -> Result<u8> {
     let root = context.root()?;
-    let workspace = context.load_from(Sources::read_task(&root, &args.id)?)?;
+    let workspace = context.load_and_install(&root, || Sources::read_task(&root, &args.id))?;
     if args.dry_run {
         let store = context.store()?;
         let preview = run::preview(
@@ -27,9 +27,14 @@ pub(super) fn run(context: &Context, args: &Args) -> Result<u8> {
         return if context.json { output::json(&preview) } else { print(preview) }.map(|()| 0);
     }
     let store = Store::open(context.state()?)?;
-    let execution = run::rehearse(&store, &workspace, &root, &args.id, &|line| {
-        exec::show(context, line, true)
-    })?;
+    let execution = run::rehearse(
+        &store,
+        &workspace,
+        &root,
+        &args.id,
+        super::approve::at_terminal(),
+        &|line| exec::show(context, line, true),
+    )?;
     Ok(exec::finish(context, &store, execution))
 }
 

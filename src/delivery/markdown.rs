@@ -42,8 +42,16 @@ struct Reader {
 
 pub(super) fn parse(markdown: &str) -> Vec<Block> {
     let mut reader = Reader::default();
-    for event in Parser::new_ext(markdown, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH) {
+    for (event, range) in
+        Parser::new_ext(markdown, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH)
+            .into_offset_iter()
+    {
+        let within_word = markdown[..range.start].ends_with(|c: char| c.is_ascii_alphanumeric());
         match event {
+            // `2*3*4` is arithmetic far more often than emphasis.
+            Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis) if within_word => {
+                reader.write("*", reader.style())
+            }
             Event::Start(tag) => reader.start(tag),
             Event::End(tag) => reader.end(tag),
             // HTML stays text.
@@ -254,9 +262,9 @@ mod tests {
 
     #[test]
     fn markdown_becomes_slack_s_own_and_pings_nobody() {
-        let report = "# News\n\n**Bold** and [a link](https://a.example/?x=1&y=2) <!channel> [all](!here) ![](https://a.example/p.png)\n\n\
+        let report = "# News 2*3*4\n\n**Bold** and [a link](https://a.example/?x=1&y=2) <!channel> [all](!here) ![](https://a.example/p.png)\n\n\
             1. one\n   - inner\n2. `two`\n\n| a | b |\n|---|---|\n| 1 | 2 |\n\n```rust\na < b\n```";
-        let expected = "*News*\n\n*Bold* and <https://a.example/?x=1&amp;y=2|a link> &lt;!channel&gt; all (!here) \
+        let expected = "*News 2*3*4*\n\n*Bold* and <https://a.example/?x=1&amp;y=2|a link> &lt;!channel&gt; all (!here) \
             <https://a.example/p.png|https://a.example/p.png>\n\n1. one\n    • inner\n2. `two`\n\n*a* | *b*\n1 | 2\n\n```\na &lt; b\n```";
         assert_eq!(messages(report), [expected]);
     }

@@ -21,7 +21,10 @@ const TURN_PATIENCE: Duration = Duration::from_secs(30);
 /// Below `tick`'s five minutes, so that each tick tries.
 const PAUSE: SignedDuration = SignedDuration::from_mins(1);
 
-/// Send a run's own report. Returns why any of it is still waiting.
+/// How long reports wait for a channel that is no longer defined.
+const RETIRED_CHANNEL_GRACE: SignedDuration = SignedDuration::from_hours(7 * 24);
+
+/// Send a run's own report, or its request for approval. Returns why any of it is still waiting.
 pub(crate) async fn flush(
     store: &Store,
     channels: &[std::sync::Arc<ChannelDef>],
@@ -42,6 +45,9 @@ pub(crate) fn resend(store: &Store, now: Timestamp) -> Result<()> {
     let config = Workspace::load(store.sources(&store.installation()?.shared)?, None)?.config;
     let vault = store.folder.vault(&root);
     config.watch_secrets(&vault);
+    for retired in due.iter().filter(|name| config.channels.get(name).is_err()) {
+        store.discard_unsent(retired, now - RETIRED_CHANNEL_GRACE)?;
+    }
     let channel = |name: &str| {
         open(
             &*config.channels.get(name)?.ok_or_else(|| Error::new("the channel is invalid"))?,

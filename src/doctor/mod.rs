@@ -179,7 +179,7 @@ fn runs(store: &Store, now: Timestamp) -> Result<Vec<Finding>> {
             ));
             findings.push(Finding::problem(
                 "delivery",
-                error.hint("mend the channel and apply; `tick` then sends them"),
+                error.hint("mend the channel and apply, and they go out within minutes; for a removed channel they lapse after a week"),
             ));
         }
     }

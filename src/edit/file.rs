@@ -1,4 +1,4 @@
-//! A task's file as it was when an edit began.
+//! A definition's file as it was when an edit began.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -19,9 +19,11 @@ pub(super) struct TaskText {
 
 impl TaskText {
     pub(super) fn new(root: &Path, id: &str) -> Self {
-        let path = format!("tasks/{id}.toml");
-        let header =
-            if root.join(workspace::SCHEMA_FOLDER).exists() { workspace::TASK_HEADER } else { "" };
+        Self::blank(root, format!("tasks/{id}.toml"), workspace::TASK_HEADER)
+    }
+
+    pub(super) fn blank(root: &Path, path: String, header: &'static str) -> Self {
+        let header = if root.join(workspace::SCHEMA_FOLDER).exists() { header } else { "" };
         Self { location: root.join(&path), path, bytes: None, header }
     }
 
@@ -85,7 +87,7 @@ impl TaskText {
                 // Through a link, so that the link stays.
                 let target = paths::resolve(&self.location)?;
                 std::fs::create_dir_all(target.parent().unwrap_or(&target))
-                    .context(|| "cannot create the tasks folder")?;
+                    .context(|| "cannot create its folder")?;
                 paths::write_atomic(&target, bytes, Access::Shared)
             }
         }

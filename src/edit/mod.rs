@@ -2,6 +2,7 @@
 
 mod file;
 mod policy;
+mod toolset;
 
 use std::path::Path;
 
@@ -16,9 +17,22 @@ use crate::store::{AppliedTask, StateFolder, Store};
 use crate::workspace::{self, Change, Manifest, Sources, Workspace};
 
 pub(crate) enum Edit {
-    Create { name: String, changes: Vec<Change> },
-    Update { id: String, changes: Vec<Change> },
-    Delete { id: String },
+    Create {
+        name: String,
+        changes: Vec<Change>,
+    },
+    Update {
+        id: String,
+        changes: Vec<Change>,
+    },
+    Delete {
+        id: String,
+    },
+    /// With no changes, it is deleted.
+    Toolset {
+        name: String,
+        changes: Option<Vec<Change>>,
+    },
 }
 
 pub(crate) struct Edited {
@@ -47,13 +61,17 @@ pub(crate) fn edit(location: &Location, data_root: &Path, edit: &Edit) -> Result
     let editor = Editor { root, store: Store::open_or_empty(folder)?, now: calendar::now() };
     let on_disk = Sources::task_paths(root);
     match edit {
+        Edit::Toolset { name, changes } => editor.toolset(name, changes.as_deref()),
         Edit::Create { name, changes } => {
             let taken: std::collections::HashSet<String> = on_disk
                 .into_keys()
                 .chain(editor.store.task_ids()?)
                 .map(|id| id.to_lowercase())
                 .collect();
-            let id = workspace::id_for(name, |id| taken.contains(id));
+            // A new task must not take over a deleted one's last report and memory.
+            let has_history =
+                |id: &str| editor.store.last_status(id).is_ok_and(|last| last.is_some());
+            let id = workspace::id_for(name, |id| taken.contains(id) || has_history(id));
             editor.change(&id, TaskText::new(root, &id), None, changes)
         }
         Edit::Update { id, changes } => {
@@ -119,7 +137,8 @@ impl Editor<'_> {
         let changed_keys = file.changed_keys(changes);
         let mut notes = policy::check(&workspace, task, &changed_keys, self.now)?;
         let tools = policy::permitted_tools(&self.store, self.root, &workspace, task, &mut notes)?;
-        notes.extend(self.commit(id, &file, Some(&bytes), Some(&workspace))?);
+        policy::refuse_secrets(changes)?;
+        notes.extend(self.commit([id.to_owned()].into(), &file, Some(&bytes), Some(&workspace))?);
         Ok(Edited {
             id: id.into(),
             diff: file.diff(Some(&bytes)),
@@ -140,17 +159,27 @@ impl Editor<'_> {
     ) -> Result<Edited> {
         let bytes = file.patched(changes);
         let workspace = applied.map(|task| {
-            let mut sources = self.applied_shared()?;
             let own = self.store.sources(&task.manifest)?;
-            for (_, path) in own.tasks() {
-                sources.insert(
-                    path,
-                    workspace::patch(own.text(path).map_or("", |text| text), changes),
-                );
-            }
-            Ok::<_, Error>(Workspace::load(sources, Some(&task.zone))?)
+            let disabled_in = |mut sources: Sources| {
+                own.tasks().for_each(|(_, path)| {
+                    sources.insert(
+                        path,
+                        workspace::patch(own.text(path).map_or("", |text| text), changes),
+                    )
+                });
+                Workspace::load(sources, Some(&task.zone))
+            };
+            // After an apply of other tasks alone, it may be valid only with its own snapshot.
+            Ok::<_, Error>(
+                disabled_in(self.applied_shared()?).or_else(|_| disabled_in(own.clone()))?,
+            )
         });
-        let notes = self.commit(id, &file, Some(&bytes), workspace.transpose()?.as_ref())?;
+        let notes = self.commit(
+            [id.to_owned()].into(),
+            &file,
+            Some(&bytes),
+            workspace.transpose()?.as_ref(),
+        )?;
         Ok(Edited {
             id: id.into(),
             diff: file.diff(Some(&bytes)),
@@ -164,7 +193,8 @@ impl Editor<'_> {
     fn delete(&self, id: &str, file: TaskText, applied: Option<AppliedTask>) -> Result<Edited> {
         let without_it =
             applied.map(|_| Ok::<_, Error>(Workspace::load(self.applied_shared()?, None)?));
-        let notes = self.commit(id, &file, None, without_it.transpose()?.as_ref())?;
+        let notes =
+            self.commit([id.to_owned()].into(), &file, None, without_it.transpose()?.as_ref())?;
         Ok(Edited {
             id: id.into(),
             diff: file.diff(None),
@@ -182,14 +212,18 @@ impl Editor<'_> {
     /// Write or remove the file and apply the task; if that fails, put the file back. Returns the apply's notes.
     fn commit(
         &self,
-        id: &str,
+        tasks: std::collections::BTreeSet<String>,
         file: &TaskText,
         bytes: Option<&[u8]>,
         workspace: Option<&Workspace>,
     ) -> Result<Vec<String>> {
         file.replace(bytes)?;
         let Some(workspace) = workspace else { return Ok(Vec::new()) };
-        let options = Options { scope: Scope::Only([id.to_owned()].into()), ..Options::default() };
+        let options = Options {
+            scope: Scope::Only(tasks),
+            edited_file: Some(file.path.clone()),
+            ..Options::default()
+        };
         reconcile::apply(
             workspace,
             self.root,

@@ -10,7 +10,9 @@ use crate::error::{Error, Result, quoted};
 use crate::record::Reason;
 use crate::run::Home;
 use crate::store::Store;
-use crate::workspace::{DEFAULT_DENY, Pattern, Reach, Task, ToolId, Workspace};
+use crate::workspace::{
+    Change, Config, POWERFUL_TOOLS, Pattern, Reach, Selector, Task, ToolId, Workspace,
+};
 
 /// MCP clients commonly give up on a call after a minute.
 const SERVER_PATIENCE: Duration = Duration::from_secs(20);
@@ -63,27 +65,38 @@ pub(super) fn permitted_tools(
 ) -> Result<Option<Vec<String>>> {
     let deny = &workspace.config.deny;
     let Some(agent) = &task.agent else { return Ok(Some(Vec::new())) };
+    let guards = task.facts().guards;
+    if let Some(rule) = store.facts(&task.id)?.guards.iter().find(|rule| !guards.contains(*rule)) {
+        return Err(Error::new(format!(
+            "this would weaken `confirm_tools`, which now has `{rule}`"
+        ))
+        .hint("keep that entry: only a person can remove it, in the file"));
+    }
     // What the file asks for by name is refused without starting anything.
-    let named =
-        agent.reach.allowed.iter().flatten().filter(|pattern| !pattern.0.contains(['*', '?']));
-    refuse(named.flat_map(|pattern| readings(pattern, &agent.reach)), deny)?;
+    let named = agent.reach.allowed.iter().flatten().filter(|selector| !selector.pattern.is_glob());
+    let named = named
+        .flat_map(|selector| readings(&selector.pattern, &agent.reach))
+        .filter(|tool| agent.reach.allows(tool));
+    refuse(agent.reach.local_tools().chain(named), deny)?;
+    notes.extend(agent.reach.remarks());
 
-    match Home::new(store, root.into(), &workspace.config)?.tools(task, SERVER_PATIENCE) {
+    match Home::new(store, root.into(), &workspace.config)?.tools(&agent.reach, SERVER_PATIENCE) {
         Ok(tools) => {
-            refuse(tools.iter().filter(|tool| tool.server.is_some()).cloned(), deny)?;
-            Ok(Some(tools.iter().map(ToString::to_string).collect()))
+            refuse(tools.iter().map(|(tool, _)| tool.clone()), deny)?;
+            Ok(Some(tools.iter().map(|(tool, _)| tool.to_string()).collect()))
         }
         Err(ending) if ending.reason == Some(Reason::UnknownTool) => Err(ending.into()),
         Err(ending) => {
             let why = Error::from(ending);
             let open_ended =
                 agent.reach.allowed.as_ref().is_none_or(|allowed| {
-                    allowed.iter().any(|pattern| pattern.0.contains(['*', '?']))
+                    allowed.iter().any(|selector| selector.pattern.is_glob())
                 });
             // The defaults are a precaution. A tool that a person has listed is known to exist somewhere.
-            let listed = deny.iter().filter(|pattern| !DEFAULT_DENY.contains(&pattern.0.as_str()));
+            let listed =
+                deny.iter().filter(|pattern| !POWERFUL_TOOLS.contains(&pattern.0.as_str()));
             if let Some(pattern) = listed
-                .into_iter()
+                .clone()
                 .find(|pattern| open_ended && !readings(pattern, &agent.reach).is_empty())
             {
                 return Err(why
@@ -103,6 +116,30 @@ pub(super) fn permitted_tools(
     }
 }
 
+/// A toolset may not hold a denied tool either, ready for the next task that names it.
+pub(super) fn check_toolset(config: &Config, name: &str) -> Result<()> {
+    let selectors = Selector::expand(&format!("@{name}"), config, &mut Default::default())?;
+    let local = crate::workspace::built_in_names().chain(config.tools.names()).map(ToolId::local);
+    refuse(
+        local.filter(|tool| selectors.iter().any(|selector| selector.grants(tool))),
+        &config.deny,
+    )
+}
+
+/// The diff would show `[redacted]` while the file held the secret.
+pub(super) fn refuse_secrets(changes: &[Change]) -> Result<()> {
+    let holds_one = |(_, value): &&Change| {
+        value
+            .as_ref()
+            .map(ToString::to_string)
+            .is_some_and(|text| crate::secrets::redact(&text) != text)
+    };
+    changes.iter().find(holds_one).map_or(Ok(()), |(key, _)| {
+        Err(Error::new(format!("`{key}` holds one of the workspace's secrets"))
+            .hint("leave it out: tools get their secrets from runner.toml"))
+    })
+}
+
 /// The tools that a pattern could mean on each of the task's servers.
 fn readings(Pattern(pattern): &Pattern, reach: &Reach) -> Vec<ToolId> {
     let (servers, name) = pattern.split_once('.').unwrap_or(("*", pattern));
@@ -116,8 +153,9 @@ fn readings(Pattern(pattern): &Pattern, reach: &Reach) -> Vec<ToolId> {
 }
 
 fn refuse(tools: impl Iterator<Item = ToolId>, deny: &[Pattern]) -> Result<()> {
-    let denied: Vec<ToolId> =
-        tools.filter(|tool| deny.iter().any(|pattern| pattern.matches(tool))).collect();
+    let denied: Vec<ToolId> = tools
+        .filter(|tool| !tool.is_safe() && deny.iter().any(|pattern| pattern.matches(tool)))
+        .collect();
     if denied.is_empty() {
         return Ok(());
     }

@@ -37,6 +37,17 @@ fn as_key(name: &str) -> String {
     }
 }
 
+const LEFT_OUT: &str = "LEFT-OUT";
+
+fn may_hold_key(address: &str) -> bool {
+    let has_long_segment =
+        |url: &reqwest::Url| url.path().split('/').any(|segment| segment.len() >= 24);
+    reqwest::Url::parse(address).is_ok_and(|url| {
+        url.has_host()
+            && (url.password().is_some() || url.query().is_some() || has_long_segment(&url))
+    })
+}
+
 fn provider_named(name: &str) -> Option<Provider> {
     serde_json::from_value(name.to_lowercase().into()).ok()
 }
@@ -115,7 +126,7 @@ impl<'a> Settings<'a> {
             ));
         }
         self.tables.insert(("models", name.into()), body);
-        self.providers.push((name.into(), provider));
+        self.providers.push((name.into(), provider_named(kind).unwrap_or(provider)));
         Some(name.into())
     }
 
@@ -150,11 +161,17 @@ impl<'a> Settings<'a> {
         let remote = text(&entry["url"])
             .filter(|_| entry["transportType"] != 0 || text(&entry["command"]).is_none());
         let mut body = match (remote, text(&entry["command"])) {
+            (Some(url), _) if may_hold_key(url) => {
+                let slot = format!("McpUrl_{}", &crate::paths::digest(url)[..8]);
+                self.secrets.insert(slot.clone(), url.into());
+                secret_line("url", &slot)
+            }
             (Some(url), _) => line("url", url),
             (None, Some(command)) => {
                 let args = strings(&entry["arguments"])
                     .or(strings(&entry["args"]))
-                    .filter(|args| !args.is_empty());
+                    .filter(|args| !args.is_empty())
+                    .map(|args| self.without_secrets(label, &args));
                 line("command", command) + &args.map(|args| line("args", args)).unwrap_or_default()
             }
             (None, None) => {
@@ -199,6 +216,30 @@ impl<'a> Settings<'a> {
         });
         self.tables.insert(("servers", name.clone()), body);
         Some(name)
+    }
+
+    /// An argument cannot refer to the credential store, so one that looks secret is left for a person.
+    fn without_secrets(&mut self, server: &str, args: &[String]) -> Vec<String> {
+        let is_secret_option =
+            |arg: &str| arg.starts_with('-') && looks_secret(arg.split('=').next().unwrap_or(arg));
+        let screen = |(index, arg): (usize, &String)| match arg.split_once('=') {
+            Some((option, _)) if is_secret_option(option) => format!("{option}={LEFT_OUT}"),
+            _ if may_hold_key(arg)
+                || (index > 0
+                    && is_secret_option(&args[index - 1])
+                    && !args[index - 1].contains('=')
+                    && !arg.starts_with('-')) =>
+            {
+                LEFT_OUT.into()
+            }
+            _ => arg.clone(),
+        };
+        let screened: Vec<String> = args.iter().enumerate().map(screen).collect();
+        let note = format!(
+            "server `{server}` had an argument that may be secret, now {LEFT_OUT}: pass it through `env`, or write it back"
+        );
+        self.notes.extend((screened != args && !self.notes.contains(&note)).then_some(note));
+        screened
     }
 
     /// AssistStudio keeps channels' credentials elsewhere, so a person has to supply the address.

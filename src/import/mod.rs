@@ -18,7 +18,7 @@ use crate::error::{Error, Result, quoted};
 use crate::paths::{self, CONFIG_FILE, Location};
 use crate::record::{Delivery, Ending, Execution, Reason, Status, Trigger};
 use crate::store::{StateFolder, Store};
-use crate::workspace::{self, Change, SAFE_TOOLS, Sources, Workspace};
+use crate::workspace::{self, Change, Reach, Sources, Workspace};
 use crate::{starter, template};
 
 #[derive(Serialize)]
@@ -162,10 +162,13 @@ fn task_file(id: &str, old: &Value, settings: &mut Settings) -> String {
             )),
         }
     }
+    // The others need a folder or a search service that AssistStudio did not.
+    let is_built_in = |tool: &str| {
+        workspace::built_in_names().any(|name| name == tool && Reach::default().can_offer(name))
+    };
     let allowed = strings(&old["AllowedTools"]).map(|tools| {
-        let (kept, orphans): (Vec<String>, Vec<String>) = tools
-            .into_iter()
-            .partition(|tool| !servers.is_empty() || SAFE_TOOLS.contains(&tool.as_str()));
+        let (kept, orphans): (Vec<String>, Vec<String>) =
+            tools.into_iter().partition(|tool| !servers.is_empty() || is_built_in(tool));
         lost.extend(
             (!orphans.is_empty()).then(|| format!("no server gives it {}", quoted(orphans))),
         );

@@ -62,7 +62,8 @@ impl Llm for Messages {
                 })
                 .collect(),
             stop: match text(&body["stop_reason"]) {
-                "end_turn" | "tool_use" | "stop_sequence" => Stop::Complete,
+                "end_turn" | "stop_sequence" => Stop::Complete,
+                "tool_use" => Stop::Calling,
                 "max_tokens" => Stop::Truncated,
                 "refusal" => Stop::Refused(
                     body["stop_details"]["explanation"].as_str().unwrap_or("refusal").into(),

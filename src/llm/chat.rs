@@ -90,11 +90,10 @@ impl Llm for ChatCompletions {
                 ("length" | "model_length" | "max_tokens", _) => Stop::Truncated,
                 (why @ "content_filter", _) => Stop::Refused(why.into()),
                 (_, why) if !why.is_empty() => Stop::Refused(why.into()),
-                (
-                    "" | "stop" | "tool_calls" | "function_call" | "eos" | "eos_token" | "end_turn"
-                    | "stop_sequence",
-                    _,
-                ) => Stop::Complete,
+                ("tool_calls" | "function_call", _) => Stop::Calling,
+                ("" | "stop" | "eos" | "eos_token" | "end_turn" | "stop_sequence", _) => {
+                    Stop::Complete
+                }
                 (other, _) => Stop::Other(other.into()),
             },
             tokens: Tokens {

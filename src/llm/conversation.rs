@@ -55,6 +55,7 @@ pub(crate) struct Conversation {
     /// The rest of the request, and what it was encoded for.
     tail: Option<(Limits, Vec<u8>)>,
     ids: CallIds,
+    has_reasoning: bool,
     /// The size of the history as the provider last counted it, and a guess at what came since.
     counted_tokens: u64,
     guessed_tokens: u64,
@@ -70,6 +71,7 @@ impl Conversation {
             wire: Vec::new(),
             tail: None,
             ids: CallIds::default(),
+            has_reasoning: true,
             counted_tokens: 0,
             guessed_tokens: 0,
         };
@@ -94,12 +96,22 @@ impl Conversation {
 
     /// Carry on with another model. No tool call is made again.
     pub(crate) fn switch_to(&mut self, endpoint: Endpoint) {
-        self.endpoint = endpoint;
+        (self.endpoint, self.has_reasoning) = (endpoint, true);
         self.encode_anew();
     }
 
-    /// Replace the images with a note, for a model that cannot see. False if there are none.
-    pub(crate) fn drop_images(&mut self) -> bool {
+    /// After a refused request, leave out what some models cannot take. Returns what that was.
+    pub(crate) fn simplify(&mut self, refusal: &str) -> Option<&'static str> {
+        if refusal.to_lowercase().contains("encrypted content")
+            && std::mem::take(&mut self.has_reasoning)
+        {
+            self.tail = None;
+            return Some("reasoning");
+        }
+        self.drop_images().then_some("images")
+    }
+
+    fn drop_images(&mut self) -> bool {
         let results = self.turns.iter_mut().filter_map(|turn| {
             if let Turn::Results(results) = turn { Some(results) } else { None }
         });
@@ -128,11 +140,38 @@ impl Conversation {
         self.wire.truncate(history_length - 1);
         self.wire.push(b',');
 
-        let answer = answer?;
+        let answer = match answer? {
+            Ok(answer) => answer,
+            // The provider has done the work and will bill it, for a length that cannot be known.
+            Err(error) => {
+                let tokens = Tokens {
+                    input: self.size(),
+                    output: limits.max_tokens.into(),
+                    ..Tokens::default()
+                };
+                return Ok(Reply {
+                    text: String::new(),
+                    calls: Vec::new(),
+                    stop: Stop::Garbled(error.message),
+                    tokens,
+                });
+            }
+        };
         let decoded = serde_json::from_slice(&answer)
             .ok()
             .and_then(|json| self.format().decode(json, &mut self.ids));
         let (mut reply, replay) = decoded.ok_or_else(|| Failure::garbage(self.model(), &answer))?;
+        if reply.stop == Stop::Calling {
+            reply.stop = if reply.calls.is_empty() {
+                Stop::Garbled("it announces tool calls, and has none".into())
+            } else {
+                Stop::Complete
+            };
+        }
+        // Some local servers leave the model's thinking in its text.
+        if let Some(thinking) = reply.text.trim_start().strip_prefix("<think>") {
+            reply.text = thinking.split_once("</think>").unwrap_or_default().1.to_owned();
+        }
         let turn = Turn::Assistant { text: reply.text.clone(), calls: reply.calls.clone() };
         if reply.tokens.input == 0 {
             // A server that does not count is not thereby free.
@@ -148,7 +187,8 @@ impl Conversation {
         Ok(reply)
     }
 
-    async fn post(&self, body: Bytes) -> Result<Vec<u8>, Failure> {
+    /// The inner error is a good answer that did not arrive whole.
+    async fn post(&self, body: Bytes) -> Result<Result<Vec<u8>>, Failure> {
         let Endpoint { model, url, headers } = &self.endpoint;
         let exchange = async {
             let request = http::client(url)?.post(url.clone()).headers(headers.clone()).body(body);
@@ -156,7 +196,7 @@ impl Conversation {
             Ok((
                 response.status(),
                 std::mem::take(response.headers_mut()),
-                http::read_body(response).await?,
+                http::read_body(response).await,
             ))
         };
         let (status, headers, body) =
@@ -164,7 +204,7 @@ impl Conversation {
         if status.is_success() {
             Ok(body)
         } else {
-            Err(Failure::status(model, status, &headers, &body))
+            Err(Failure::status(model, status, &headers, &body.unwrap_or_default()))
         }
     }
 
@@ -177,6 +217,7 @@ impl Conversation {
                 system: &self.system,
                 tools: &self.tools,
                 limits,
+                has_reasoning: self.has_reasoning,
             });
             settings
                 .as_object_mut()

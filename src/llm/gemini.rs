@@ -76,7 +76,8 @@ impl Llm for GenerateContent {
                     why @ ("SAFETY" | "RECITATION" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII"
                     | "MODEL_ARMOR"),
                 ) => Stop::Refused(why.into()),
-                (_, "STOP" | "FUNCTION_CALL") => Stop::Complete,
+                (_, "STOP") => Stop::Complete,
+                (_, "FUNCTION_CALL") => Stop::Calling,
                 (_, "MAX_TOKENS" | "CONTINUATION") => Stop::Truncated,
                 (
                     _,

@@ -57,6 +57,8 @@ struct Request<'a> {
     system: &'a str,
     tools: &'a [ToolSpec],
     limits: Limits,
+    /// False once the provider has said that this model has none.
+    has_reasoning: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -132,11 +134,17 @@ pub(crate) struct Output {
     pub text: String,
     pub images: Vec<Image>,
     pub is_error: bool,
+    /// The bytes of text that the call asked for, if fewer than any result may have.
+    pub limit: Option<usize>,
 }
 
 impl Output {
     pub(crate) fn text(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
+    }
+
+    pub(crate) fn json(value: &Value) -> Self {
+        Self::text(value.to_string())
     }
 
     pub(crate) fn error(text: impl ToString) -> Self {
@@ -171,6 +179,8 @@ pub(crate) struct Reply {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Stop {
     Complete,
+    /// It is complete if it has calls.
+    Calling,
     /// It reached the limit on output.
     Truncated,
     Refused(String),

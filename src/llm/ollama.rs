@@ -63,7 +63,8 @@ impl Llm for OllamaChat {
             calls: items(&message["tool_calls"]).iter().map(call).collect(),
             stop: match text(&body["done_reason"]) {
                 _ if body["done"] == false => Stop::Garbled("it is marked as not done".into()),
-                "" | "stop" | "tool_calls" => Stop::Complete,
+                "" | "stop" => Stop::Complete,
+                "tool_calls" => Stop::Calling,
                 "length" => Stop::Truncated,
                 other => Stop::Other(other.into()),
             },

@@ -32,7 +32,7 @@ impl Llm for Responses {
             "tool_choice": (!request.limits.may_call_tools).then_some("none"),
             // Nothing is kept at OpenAI, so reasoning has to come back to be replayed.
             "store": false,
-            "include": ["reasoning.encrypted_content"],
+            "include": request.has_reasoning.then_some(["reasoning.encrypted_content"]),
         })
     }
 

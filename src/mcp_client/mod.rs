@@ -1,6 +1,8 @@
 //! Connections to MCP servers.
 
 mod content;
+mod oauth;
+pub(crate) mod packages;
 mod stderr;
 
 use std::cell::RefCell;
@@ -15,6 +17,7 @@ use rmcp::model::{
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::transport::auth::AuthClient;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::{RoleClient, ServiceError};
 
@@ -24,7 +27,7 @@ use crate::error::{Context, Error, Result, with_causes};
 use crate::http;
 use crate::process::{Environment, Tree};
 use crate::secrets::{Secret, Vault};
-use crate::workspace::{Server, Transport};
+use crate::workspace::{Program, Server, Transport};
 
 type Client = RunningService<RoleClient, ClientConfig>;
 
@@ -34,6 +37,7 @@ pub(crate) struct Launch<'a> {
     /// Its variables or its headers.
     values: BTreeMap<String, String>,
     url: String,
+    vault: &'a Vault,
 }
 
 /// Where children start, and what they inherit.
@@ -64,7 +68,7 @@ pub(crate) enum CallError {
 }
 
 impl<'a> Launch<'a> {
-    pub(crate) fn new(server: &'a Server, vault: &Vault) -> Result<Self> {
+    pub(crate) fn new(server: &'a Server, vault: &'a Vault) -> Result<Self> {
         let resolve = |secret: &Secret| {
             vault
                 .resolve(std::slice::from_ref(secret))
@@ -72,13 +76,13 @@ impl<'a> Launch<'a> {
         };
         let (url, table) = match &server.transport {
             Transport::Stdio { env, .. } => (String::new(), env),
-            Transport::Http { url, headers } => (resolve(url)?, headers),
+            Transport::Http { url, headers, .. } => (resolve(url)?, headers),
         };
         let values = table
             .iter()
             .map(|(key, secret)| Ok((key.clone(), resolve(secret)?)))
             .collect::<Result<_>>()?;
-        Ok(Self { server, values, url })
+        Ok(Self { server, values, url, vault })
     }
 
     pub(crate) async fn connect(
@@ -145,6 +149,9 @@ impl<'a> Launch<'a> {
             }
         }
         Err(match old {
+            old if old.is_authorization_required() && !self.has_own_key() => {
+                oauth::needs_login(&self.server.name)
+            }
             old if old.is_authorization_required() => {
                 Error::new("it refused the credentials").hint("check its `headers`")
             }
@@ -153,6 +160,10 @@ impl<'a> Launch<'a> {
             }
             other => Error::new(with_causes(&other)),
         })
+    }
+
+    fn has_own_key(&self) -> bool {
+        self.values.keys().any(|header| header.eq_ignore_ascii_case("authorization"))
     }
 
     fn transport_error(&self, error: &dyn std::error::Error) -> Error {
@@ -180,8 +191,15 @@ impl<'a> Launch<'a> {
         let client =
             ClientConfig::new(ClientCapabilities::default(), runner).with_protocol_version(version);
         Ok(match &self.server.transport {
-            Transport::Stdio { command, args, .. } => {
-                let program = environment.find_program(command, self.values.get("PATH"), root)?;
+            Transport::Stdio { program, args, .. } => {
+                let program = match program {
+                    Program::Command(command) => {
+                        environment.find_program(command, self.values.get("PATH"), root)?
+                    }
+                    Program::Package(package) => {
+                        packages::installed_program(self.vault.data_root(), package)?
+                    }
+                };
                 let mut child = tokio::process::Command::new(&program);
                 child
                     .args(args)
@@ -204,15 +222,50 @@ impl<'a> Launch<'a> {
                 let headers = self.values.iter().map(header).collect::<Result<_>>()?;
                 let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
                     .custom_headers(headers);
-                client
-                    .serve_with_lifecycle(
-                        StreamableHttpClientTransport::with_client(http::client(&url)?, config),
-                        mode,
-                    )
-                    .await
+                let login = if self.has_own_key() {
+                    None
+                } else {
+                    oauth::resume(&url, self.vault, &self.server.name).await?
+                };
+                match login {
+                    Some(login) => {
+                        client
+                            .serve_with_lifecycle(
+                                StreamableHttpClientTransport::with_client(
+                                    AuthClient::new(http::client(&url)?, login),
+                                    config,
+                                ),
+                                mode,
+                            )
+                            .await
+                    }
+                    None => {
+                        client
+                            .serve_with_lifecycle(
+                                StreamableHttpClientTransport::with_client(
+                                    http::client(&url)?,
+                                    config,
+                                ),
+                                mode,
+                            )
+                            .await
+                    }
+                }
             }
         })
     }
+}
+
+/// Sign in to a remote server. `show` gets the address for the browser.
+pub(crate) async fn log_in(server: &Server, vault: &Vault, show: impl FnOnce(&str)) -> Result<()> {
+    let Transport::Http { url, oauth, .. } = &server.transport else {
+        return Err(Error::new(format!(
+            "server `{}` is a local program, so it has no login",
+            server.name
+        )));
+    };
+    oauth::log_in(&http::parse_url(&vault.resolve(std::slice::from_ref(url))?)?, oauth, vault, show)
+        .await
 }
 
 impl Connection {

@@ -22,6 +22,10 @@ impl Tree {
         Ok((Self(tree), stdin, stdout, stderr))
     }
 
+    pub(crate) async fn wait(&mut self) -> io::Result<ExitStatus> {
+        self.0.wait().await
+    }
+
     /// The child's status, if it has ended or is just about to.
     pub(crate) async fn exit_status(&mut self) -> Option<ExitStatus> {
         timeout(GRACE, self.0.wait()).await.ok()?.ok()

@@ -7,11 +7,11 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
+use crate::calendar;
 use crate::error::Result;
 use crate::run::Home;
 use crate::store::Store;
-use crate::workspace::{Config, Reach, SAFE_TOOLS};
-use crate::{calendar, process};
+use crate::workspace::{Config, GROUPS, Reach, SAFE_TOOLS, Toolset};
 
 pub(crate) fn options(config: &Config, now: Timestamp) -> Value {
     let defaults = &config.defaults;
@@ -24,7 +24,12 @@ pub(crate) fn options(config: &Config, now: Timestamp) -> Value {
         "models": config.models.iter().map(|model| json!({"name": model.name, "provider": model.provider, "model": model.id})).collect::<Value>(),
         "servers": config.servers.iter().map(|server| server.name.as_str()).collect::<Value>(),
         "channels": config.channels.iter().map(|channel| json!({"name": channel.name, "type": channel.kind()})).collect::<Value>(),
-        "built_in_tools": SAFE_TOOLS,
+        "folders": config.folders.iter().map(|folder| json!({"name": folder.name, "writable": folder.write})).collect::<Value>(),
+        "tools_that_every_task_has": SAFE_TOOLS,
+        "groups": GROUPS.iter().map(|(name, tools)| (format!("@{name}"), json!(tools))).collect::<Value>(),
+        "has_web_search": config.web.search.is_some(),
+        "own_tools": config.tools.iter().map(|tool| json!({"name": tool.name, "description": tool.description})).collect::<Value>(),
+        "toolsets": config.toolsets.iter().map(|toolset| toolset_view(toolset)).collect::<Value>(),
         "denied_tools": config.deny.iter().map(|pattern| pattern.0.as_str()).collect::<Value>(),
         "defaults": {
             "max_rounds": defaults.max_rounds,
@@ -42,25 +47,15 @@ pub(crate) fn server_tools(
     config: &Config,
     name: &str,
 ) -> Result<Value> {
-    let reach = Reach { servers: config.servers.get(name)?.into_iter().collect(), allowed: None };
-    let home = Home::new(store, root.into(), config)?;
-    process::block_on(async {
-        let servers = home.start_servers(&reach, Duration::from_secs(45)).await?;
-        let tools = servers.tools().map(|tool| {
-            let summary: String = tool
-                .describe()
-                .0
-                .trim()
-                .lines()
-                .next()
-                .unwrap_or_default()
-                .chars()
-                .take(200)
-                .collect();
-            json!({"name": tool.id().to_string(), "description": summary})
-        });
-        let tools = tools.collect();
-        servers.stop().await;
-        Ok(tools)
-    })
+    let reach =
+        Reach { servers: config.servers.get(name)?.into_iter().collect(), ..Reach::default() };
+    let tools = Home::new(store, root.into(), config)?.tools(&reach, Duration::from_secs(45))?;
+    let summary = |description: &str| {
+        description.trim().lines().next().unwrap_or_default().chars().take(200).collect::<String>()
+    };
+    Ok(tools.iter().map(|(tool, spec)| json!({"name": tool.to_string(), "description": summary(&spec.description)})).collect())
+}
+
+fn toolset_view(Toolset { name, description, tools, deny, .. }: &Toolset) -> Value {
+    json!({"name": format!("@{name}"), "description": description, "tools": tools, "deny": deny.iter().map(|pattern| pattern.0.as_str()).collect::<Value>()})
 }

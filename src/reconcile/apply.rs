@@ -7,11 +7,11 @@ use jiff::Timestamp;
 
 use super::observe::{Observed, observe};
 use super::plan::{Plan, plan};
-use super::{Report, Scope, entries, ownership};
+use super::{Report, Scope, entries, ownership, packages};
 use crate::error::{Error, Result, count};
 use crate::process::Environment;
 use crate::scheduler::{self, Concern, Site};
-use crate::store::{Installation, StateFolder, Store};
+use crate::store::{AppliedTask, Installation, StateFolder, Store};
 use crate::workspace::{self, SchedulerKind, Workspace};
 
 #[derive(Default)]
@@ -19,6 +19,8 @@ pub(crate) struct Options {
     pub scope: Scope,
     pub prune: bool,
     pub adopt: bool,
+    /// A shared file that an edit has written or removed, whether or not a task uses it.
+    pub edited_file: Option<String>,
 }
 
 /// The plan that [`apply`] would carry out. It leaves no trace.
@@ -32,6 +34,10 @@ pub(crate) fn preview(
     let folder = StateFolder::named(data_root, &workspace.config.name);
     let conflict = ownership::conflict(&folder, root)?;
     let (mut plan, _) = prepare(workspace, root, &Store::open_or_empty(folder)?, options, now)?;
+    plan.report.general.extend(
+        packages::missing(&workspace.config, data_root)
+            .map(|package| format!("{} will be installed", package.written)),
+    );
     plan.report.obstacles.extend(conflict.map(|error| error.to_string()));
     Ok(plan.report)
 }
@@ -88,6 +94,7 @@ pub(crate) fn apply(
             before.environment.clone()
         },
         shared: std::mem::take(&mut plan.shared),
+        secret_files: workspace.config.secret_files(),
     };
 
     // Entries first: one that is ahead of the database wakes runner for nothing, which is harmless.
@@ -141,9 +148,13 @@ fn change_entries(plan: &Plan, observed: &Observed, store: &Store) -> Result<Vec
 
 fn save_tasks(plan: &Plan, workspace: &Workspace, store: &Store, now: Timestamp) -> Result<()> {
     for step in &plan.steps {
+        let mut carried_on = None;
         if let Some(old) = &step.old {
             if step.ends_schedule() {
                 store.close_schedule(old, now)?;
+            } else {
+                // A run may have given a slot back since it was observed.
+                carried_on = store.task(&old.id)?;
             }
             store.remove_task(&old.id)?;
         }
@@ -152,7 +163,13 @@ fn save_tasks(plan: &Plan, workspace: &Workspace, store: &Store, now: Timestamp)
             store.move_history(&old.id, &new.id)?;
         }
         store.save_sources(&new.manifest, &workspace.sources)?;
-        store.save_task(new, facts)?;
+        store.save_task(
+            &AppliedTask {
+                has_slots_left: carried_on.map_or(new.has_slots_left, |old| old.has_slots_left),
+                ..new.clone()
+            },
+            facts,
+        )?;
         store.record_already_past(new, now)?;
     }
     Ok(())
@@ -175,6 +192,12 @@ fn prepare(
         return Err(workspace::no_such_task(id, workspace.tasks.keys()));
     }
     let mut plan = plan(workspace, &observed, &options.scope)?;
+    if let Some(path) =
+        options.edited_file.as_deref().filter(|path| workspace::task_id(path).is_none())
+    {
+        plan.shared.remove(path);
+        plan.shared.extend(workspace.sources.manifest([path]));
+    }
     let (removals, applied) = (plan.removals(), observed.tasks.len());
     let report = &mut plan.report;
     if applied >= 5 && removals * 2 > applied && !options.prune {

@@ -32,9 +32,11 @@ pub(super) fn desired_entries<'a>(
     kind: SchedulerKind,
     site: &Site,
     tasks: impl Iterator<Item = &'a AppliedTask>,
+    has_unsent: bool,
 ) -> Vec<Entry> {
     let mut tasks = tasks.filter(|_| kind != SchedulerKind::Builtin).peekable();
-    let tick = tasks.peek().map(|_| site.tick());
+    let tick = (tasks.peek().is_some() || (has_unsent && kind != SchedulerKind::Builtin))
+        .then(|| site.tick());
     let entry = |task: &AppliedTask| Some(Entry::task(&task.id, task.active_schedule()?));
     tasks.filter(|task| task.has_slots_left).filter_map(entry).chain(tick).collect()
 }
@@ -123,7 +125,12 @@ pub(super) fn restore(store: &Store, now: Timestamp) -> Result<()> {
     store.set_entries_lag(false)?;
     let mend = || {
         let scheduler = scheduler::open(kind, &site);
-        let desired = desired_entries(kind, &site, store.tasks()?.iter());
+        let desired = desired_entries(
+            kind,
+            &site,
+            store.tasks()?.iter(),
+            !store.waiting_channels()?.is_empty(),
+        );
         EntryChanges::between(&*scheduler, desired, &scheduler.list()?, |_| true)?
             .carry_out(&*scheduler)
     };

@@ -21,6 +21,7 @@ pub(super) struct Observed {
     pub scheduler: SchedulerKind,
     pub installed: Installed,
     pub site: Site,
+    pub has_unsent: bool,
     pub host: String,
     pub revision: Revision,
 }
@@ -69,6 +70,7 @@ pub(super) fn observe(
             .map(|id| Ok(((*id).clone(), store.facts(id)?)))
             .collect::<Result<_>>()?,
         revision: if stale.is_empty() { Revision::default() } else { git::revision(root) },
+        has_unsent: !store.waiting_channels()?.is_empty(),
         host: super::host_name(),
         installed,
         tasks,

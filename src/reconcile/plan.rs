@@ -148,6 +148,7 @@ impl Plan {
         let no_facts = Facts::default();
         let old_facts = old.map_or(&no_facts, |old| observed.facts.get(&old.id).unwrap_or(&facts));
         change.compare(old_facts, &facts);
+        change.remarks = task.agent.iter().flat_map(|agent| agent.reach.remarks()).collect();
         let same_meaning = change.action == Action::Change
             && *old_facts == facts
             && old.is_some_and(|old| old.active_since == new.active_since);
@@ -171,11 +172,17 @@ impl Plan {
                 .iter()
                 .filter_map(|step| step.new.as_ref())
                 .flat_map(|(new, _)| new.manifest.clone());
-            after = before
-                .clone()
-                .into_iter()
-                .chain(used.filter(|(path, _)| workspace::task_id(path).is_none()))
-                .collect();
+            // A task that is only being disabled may still be on an older snapshot.
+            let in_old_snapshot = |path: &String, digest: &String| {
+                self.steps
+                    .iter()
+                    .flat_map(|step| &step.old)
+                    .any(|old| old.manifest.get(path) == Some(digest))
+            };
+            let newer = used.filter(|(path, digest)| {
+                workspace::task_id(path).is_none() && !in_old_snapshot(path, digest)
+            });
+            after = before.clone().into_iter().chain(newer).collect();
         }
         let mut changed: BTreeSet<&String> = before
             .keys()
@@ -242,7 +249,8 @@ impl Plan {
             ),
             _ => None,
         };
-        let desired = desired_entries(observed.scheduler, site, after.values().copied());
+        let desired =
+            desired_entries(observed.scheduler, site, after.values().copied(), observed.has_unsent);
         let backend = scheduler::open(observed.scheduler, site);
         self.entries = EntryChanges::between(&*backend, desired, &observed.installed, |key| {
             in_scope.as_ref().is_none_or(|keys| keys.contains(key))

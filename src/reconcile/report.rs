@@ -29,6 +29,7 @@ pub(crate) struct Change {
     pub details: Vec<String>,
     pub gains: Vec<String>,
     pub loses: Vec<String>,
+    pub remarks: Vec<String>,
     /// In words.
     pub schedule: Option<String>,
     pub next_run: Option<String>,
@@ -77,6 +78,14 @@ impl Change {
     pub(super) fn compare(&mut self, old: &Facts, new: &Facts) {
         self.gains = new.reach.difference(&old.reach).cloned().collect();
         self.loses = old.reach.difference(&new.reach).cloned().collect();
+        self.details.extend(
+            new.guards.difference(&old.guards).map(|rule| format!("needs approval for {rule}")),
+        );
+        self.details.extend(
+            old.guards
+                .difference(&new.guards)
+                .map(|rule| format!("no longer needs approval for {rule}")),
+        );
         if self.action == Action::Add {
             return;
         }
@@ -98,6 +107,7 @@ impl fmt::Display for Change {
         self.details.iter().try_for_each(|line| writeln!(f, "    {line}"))?;
         self.gains.iter().try_for_each(|line| writeln!(f, "    gains {line}"))?;
         self.loses.iter().try_for_each(|line| writeln!(f, "    loses {line}"))?;
+        self.remarks.iter().try_for_each(|line| writeln!(f, "    note: {line}"))?;
         self.schedule.iter().try_for_each(|words| writeln!(f, "    runs {words}"))?;
         self.next_run_shown.iter().try_for_each(|time| writeln!(f, "    next run {time}"))
     }

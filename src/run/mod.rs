@@ -1,102 +1,31 @@
 //! One run, from its lock to its record.
 
+mod approvals;
+mod home;
 mod journal;
 mod prompts;
 mod start;
 mod waiting;
 
-use std::path::PathBuf;
-use std::time::Duration;
+use std::cell::RefCell;
 
+use futures_util::FutureExt;
 use tokio::time::Instant;
 
+use self::approvals::Gate;
+pub(crate) use self::approvals::{Ask, Attendance, approve, deny, try_tool};
+pub(crate) use self::home::Home;
 use self::journal::Journal;
 pub(crate) use self::journal::Observer;
 use self::prompts::Prompts;
 pub(crate) use self::start::{Preview, exec, preview, rehearse};
 use crate::agent::{Agent, Budget, Progress};
+use crate::calendar;
 use crate::error::{Error, Result};
-use crate::llm::Endpoint;
-use crate::mcp_client::Surroundings;
-use crate::process::Environment;
 use crate::record::{Ending, Event, Execution, OrFail, Reason, Status, Trigger, Usage};
-use crate::secrets::Vault;
 use crate::store::Store;
-use crate::tools::{Servers, Toolbox};
-use crate::workspace::{AgentDef, Config, Reach, Task, ToolId};
-use crate::{calendar, delivery, process};
-
-/// A first start may have to download the server.
-const SERVER_START: Duration = Duration::from_secs(120);
-
-/// The folder, variables and secrets that a workspace's runs get, however they were started.
-pub(crate) struct Home {
-    root: PathBuf,
-    environment: Environment,
-    vault: Vault,
-}
-
-impl Home {
-    pub(crate) fn new(store: &Store, root: PathBuf, config: &Config) -> Result<Self> {
-        let installation = store.installation()?;
-        let environment = if installation.scheduler.is_some() {
-            installation.environment
-        } else {
-            Environment::current()
-        };
-        let vault = store.folder.vault(&root);
-        config.watch_secrets(&vault);
-        Ok(Self { root, environment, vault })
-    }
-
-    /// In the folder from which the tasks were applied.
-    pub(crate) fn applied(store: &Store, config: &Config) -> Result<Self> {
-        let root = store
-            .folder
-            .owner()?
-            .ok_or_else(|| Error::new("the state names no workspace folder").hint("apply again"))?;
-        Self::new(store, root, config)
-    }
-
-    pub(crate) fn check_channels(&self, task: &Task) -> Result<(), Ending> {
-        task.channels
-            .iter()
-            .try_for_each(|channel| delivery::preflight(channel, &self.vault))
-            .or_fail(Reason::MissingSecret)
-    }
-
-    /// The tools that a task gets. Its servers are started to list them.
-    pub(crate) fn tools(&self, task: &Task, patience: Duration) -> Result<Vec<ToolId>, Ending> {
-        let Some(agent) = &task.agent else { return Ok(Vec::new()) };
-        let list = async {
-            let servers = self.start_servers(&agent.reach, patience).await?;
-            let tools = Toolbox::new(agent, &task.zone, &servers)
-                .map(|toolbox| toolbox.ids().cloned().collect());
-            servers.stop().await;
-            tools.or_fail(Reason::UnknownTool)
-        };
-        process::block_on(async { Ok(list.await) }).or_fail(Reason::ServerFailed)?
-    }
-
-    /// Look up the keys of the model and its fallbacks.
-    pub(crate) fn endpoints(&self, agent: &AgentDef) -> Result<Vec<Endpoint>, Ending> {
-        agent
-            .models
-            .iter()
-            .map(|model| Endpoint::new(model, &self.vault))
-            .collect::<Result<_>>()
-            .or_fail(Reason::MissingSecret)
-    }
-
-    pub(crate) async fn start_servers(
-        &self,
-        reach: &Reach,
-        patience: Duration,
-    ) -> Result<Servers, Ending> {
-        let surroundings = Surroundings { root: &self.root, environment: &self.environment };
-        Servers::start(reach, &self.vault, surroundings, patience.min(SERVER_START)).await
-    }
-}
+use crate::tools::{Memory, Servers, Toolbox};
+use crate::workspace::Task;
 
 /// A run that has its claim and its Running record.
 struct Run<'a> {
@@ -106,6 +35,10 @@ struct Run<'a> {
     journal: &'a Journal<'a>,
     progress: Progress,
     budget: Option<Budget>,
+    memory: Memory,
+    attendance: Attendance,
+    /// The requests for approval that it has stored.
+    requests: RefCell<Vec<String>>,
 }
 
 impl Run<'_> {
@@ -129,10 +62,14 @@ impl Run<'_> {
             ending = work => ending,
             ending = waiting::for_cancel(&self.store.folder, &execution.id, stop) => Err(ending),
         };
-        let text = self.progress.text.take().filter(|_| ending.reason != Some(Reason::NothingNew));
+        let text = self.progress.text.take();
         // What was paid for is kept, also when the run failed.
         (execution.report, execution.output) =
-            if report.is_some() { (report, text) } else { (text, None) };
+            if report.is_some() || ending.reason == Some(Reason::NothingNew) {
+                (report, text)
+            } else {
+                (text, None)
+            };
         execution.ending = ending;
         execution.rounds = self.progress.rounds.get();
         execution.usage = self.spent();
@@ -153,11 +90,7 @@ impl Run<'_> {
             .or_fail(Reason::Storage)?;
         let (Some(agent), Some(budget)) = (&self.task.agent, &self.budget) else {
             *report = prompts.report(None).or_fail(Reason::Template)?;
-            return Ok(if report.is_some() {
-                Ending::SUCCEEDED
-            } else {
-                Ending::new(Status::Succeeded, Reason::NothingNew, "the report is blank")
-            });
+            return Ok(if report.is_some() { Ending::SUCCEEDED } else { blank_report() });
         };
         let (system, prompt) = prompts.for_model(agent).or_fail(Reason::Template)?;
         let endpoints = self.home.endpoints(agent)?;
@@ -165,7 +98,23 @@ impl Run<'_> {
         servers.summary().for_each(|(server, tools)| {
             self.journal.record(Event::ServerReady { server: server.into(), tools })
         });
-        let toolbox = Toolbox::new(agent, &self.task.zone, servers).or_fail(Reason::UnknownTool)?;
+        let Self { store, task, journal, attendance, requests, .. } = self;
+        let gate = Gate {
+            store,
+            task,
+            execution: &execution.id,
+            journal,
+            attendance: *attendance,
+            requests,
+            terminal: Default::default(),
+        };
+        let approver = |tool, arguments| gate.decide(tool, arguments).boxed_local();
+        let toolbox = Toolbox::new(
+            self.home.bench(&agent.reach, &task.zone, &self.memory),
+            servers,
+            Some(&approver),
+        )
+        .or_fail(Reason::UnknownTool)?;
 
         let emit = |event: Event| {
             if matches!(event, Event::Reply { .. })
@@ -198,6 +147,7 @@ impl Run<'_> {
             return Ok(ending);
         }
         match prompts.report(self.progress.text.borrow().clone()) {
+            Ok(None) if task.report.is_some() => return Ok(blank_report()),
             Ok(rendered) => *report = rendered,
             Err(error) => {
                 return Ok(Ending::new(
@@ -225,4 +175,8 @@ impl Run<'_> {
             error.hint("see its log, or raise `timeout_seconds`"),
         )
     }
+}
+
+fn blank_report() -> Ending {
+    Ending::new(Status::Succeeded, Reason::NothingNew, "the report is blank")
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Home, Journal, Observer, Prompts, Run};
+use super::{Ask, Attendance, Home, Journal, Observer, Prompts, Run};
 use crate::agent::{Budget, Progress};
 use crate::error::{Error, Kind, Result};
 use crate::record::{Delivery, Ending, Event, Execution, Reason, Status, Trigger};
 use crate::store::{Lock, Store};
+use crate::tools::Memory;
 use crate::workspace::{ChannelDef, Task, Workspace};
 use crate::{calendar, delivery, git, process};
 
@@ -56,14 +57,23 @@ pub(crate) fn exec(
             .and_then(|workspace| Ok((Home::applied(store, &workspace.config)?, workspace)));
         match loaded {
             Ok((home, workspace)) => {
-                carry_out(store, &home, &workspace, execution, &journal, stop).await
+                carry_out(
+                    store,
+                    &home,
+                    &workspace,
+                    execution,
+                    &journal,
+                    Attendance::Unattended,
+                    stop,
+                )
+                .await
             }
             Err(error) => {
                 execution.ending = Ending::failed(
                     Reason::InvalidDefinition,
                     error.during("the applied version cannot be loaded"),
                 );
-                conclude(store, execution, &[], &journal)
+                conclude(store, execution, &Effects::default(), &journal)
             }
         }
         .map(Some)
@@ -76,6 +86,7 @@ pub(crate) fn rehearse(
     workspace: &Workspace,
     root: &Path,
     id: &str,
+    ask: Option<Ask>,
     observer: Observer,
 ) -> Result<Execution> {
     let execution = Execution {
@@ -93,7 +104,8 @@ pub(crate) fn rehearse(
                 .and_then(|()| store.insert_execution(&execution))
         })?;
         let journal = Journal::begin(&store.folder, &execution, observer);
-        carry_out(store, &home, workspace, execution, &journal, stop).await
+        carry_out(store, &home, workspace, execution, &journal, Attendance::Rehearsal(ask), stop)
+            .await
     })
 }
 
@@ -113,25 +125,45 @@ async fn carry_out(
     workspace: &Workspace,
     mut execution: Execution,
     journal: &Journal<'_>,
+    attendance: Attendance,
     stop: impl Future<Output = &'static str>,
 ) -> Result<Execution> {
     let task = workspace.task(&execution.task)?;
+    let remembers = task
+        .agent
+        .iter()
+        .flat_map(|agent| &agent.reach.built_in)
+        .any(|tool| ["remember", "forget", "list_memories"].contains(tool));
+    let memory = if remembers { Memory::new(store.memories(&task.id)?) } else { Memory::default() };
+    let budget = task.agent.as_ref().map(Budget::of);
     let run = Run {
         store,
         home,
         task,
         journal,
         progress: Progress::default(),
-        budget: task.agent.as_ref().map(Budget::of),
+        budget,
+        memory,
+        attendance,
+        requests: Default::default(),
     };
     let servers = run.perform(&mut execution, workspace.config.max_parallel_runs, stop).await;
-    let delivers =
-        execution.trigger != Trigger::Rehearsal && execution.ending.status == Status::Succeeded;
-    let channels = if delivers && execution.report.is_some() { &task.channels[..] } else { &[] };
-    let mut execution = conclude(store, execution, channels, journal)?;
+    let mut effects = Effects::default();
+    if execution.trigger != Trigger::Rehearsal && execution.ending.status == Status::Succeeded {
+        effects = Effects {
+            channels: if execution.report.is_some() { &task.channels } else { &[] },
+            memories: run.memory.changes(),
+        };
+    }
+    let mut execution = conclude(store, execution, &effects, journal)?;
     let deliver = async {
+        for request in run.requests.take() {
+            delivery::flush(store, &task.channels, &home.vault, &request).await?;
+        }
         if execution.delivery == Delivery::Pending {
-            if let Some(why) = delivery::flush(store, channels, &home.vault, &execution.id).await? {
+            if let Some(why) =
+                delivery::flush(store, effects.channels, &home.vault, &execution.id).await?
+            {
                 tracing::warn!("the report is kept, and `tick` will send it again: {why}");
             }
             execution.delivery = store.find_execution(&execution.id)?.delivery;
@@ -141,10 +173,17 @@ async fn carry_out(
     tokio::join!(deliver, servers.stop()).0
 }
 
+/// What is committed together with a success.
+#[derive(Default)]
+struct Effects<'a> {
+    channels: &'a [Arc<ChannelDef>],
+    memories: Vec<(String, Option<String>)>,
+}
+
 fn conclude(
     store: &Store,
     mut execution: Execution,
-    channels: &[Arc<ChannelDef>],
+    effects: &Effects,
     journal: &Journal,
 ) -> Result<Execution> {
     let now = calendar::now();
@@ -161,7 +200,8 @@ fn conclude(
                 .get_or_insert_default()
                 .push_str(". The slot will be tried again");
         }
-        for channel in channels {
+        store.change_memories(&execution.task, &effects.memories)?;
+        for channel in effects.channels {
             let messages = delivery::messages(execution.report.as_deref().unwrap_or_default());
             store.enqueue(&execution.id, &channel.name, &messages, now)?;
             execution.delivery = Delivery::Pending;
@@ -198,7 +238,8 @@ pub(crate) fn preview(store: &Store, home: &Home, task: &Task) -> Result<Preview
         return Ok(Preview { report: prompts.report(None)?, ..Preview::default() });
     };
     let (system, prompt) = prompts.for_model(agent)?;
-    let tools = home.tools(task, task.timeout)?.iter().map(ToString::to_string).collect();
+    let tools =
+        home.tools(&agent.reach, task.timeout)?.iter().map(|(tool, _)| tool.to_string()).collect();
     Ok(Preview {
         model: Some(agent.models[0].name.clone()),
         system_prompt: Some(system),

@@ -156,6 +156,19 @@ impl Vault {
         }
     }
 
+    pub(crate) fn data_root(&self) -> &Path {
+        &self.data_root
+    }
+
+    /// For what must be readable while the keyring is locked.
+    pub(crate) fn find_in_file(&self, name: &str) -> Result<Option<String>> {
+        file_store::get(&self.data_root, name)
+    }
+
+    pub(crate) fn store_in_file(&self, name: &str, value: &str) -> Result<()> {
+        file_store::set(&self.data_root, name, Some(value))
+    }
+
     pub(crate) fn store(&self, name: &str, value: &str) -> Result<Place> {
         hide(value);
         match keyring::set(name, value) {
@@ -166,7 +179,7 @@ impl Vault {
                 if let Answer::Unavailable(why) = answer {
                     tracing::warn!("{why}, so the credentials file is used");
                 }
-                file_store::set(&self.data_root, name, Some(value)).map(|()| Place::File)
+                self.store_in_file(name, value).map(|()| Place::File)
             }
         }
     }

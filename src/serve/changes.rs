@@ -27,7 +27,11 @@ struct Settings {
     model_name: Option<String>,
     /// Servers' names from list_options, whose tools the task needs.
     mcp_servers: Option<Vec<String>>,
-    /// Tool names, "server.tool" or globs. Default: all tools of its servers. [] means none.
+    /// Folders' names from list_options, which bring the file tools.
+    folders: Option<Vec<String>>,
+    /// Tools whose calls wait for a person's approval. Entries can be added, not removed.
+    confirm_tools: Option<Vec<String>>,
+    /// Tool names, "server.tool", globs, or a group or toolset such as "@web". Default: all tools of its servers and folders. [] means none.
     allowed_tools: Option<Vec<String>>,
     /// Tools that must succeed for a run to succeed.
     require_tools: Option<Vec<String>>,
@@ -41,6 +45,8 @@ struct Settings {
     token_budget: Option<i64>,
     /// USD per run, up to the workspace's default.
     cost_budget: Option<f64>,
+    #[schemars(skip)]
+    cleared_numbers: Vec<String>,
 }
 
 /// Create a task and put it on its schedule. Returns its id, the file's diff, the next run and its tools.
@@ -79,9 +85,6 @@ impl Call for CreateTask {
     const CHANGES_THINGS: bool = true;
 
     fn answer(self, session: &Session) -> Result<Value> {
-        if self.name.trim().is_empty() || self.prompt.trim().is_empty() {
-            return Err(Error::new("`name` and `prompt` cannot be empty"));
-        }
         let mut changes = Vec::from_iter(
             [text("name", Some(self.name.clone())), text("prompt", Some(self.prompt))]
                 .into_iter()
@@ -147,7 +150,7 @@ impl Call for DeleteTask {
     }
 }
 
-fn make(session: &Session, change: &Edit) -> Result<Edited> {
+pub(super) fn make(session: &Session, change: &Edit) -> Result<Edited> {
     edit::edit(&session.server.location, &session.server.data_root, change)
 }
 
@@ -178,13 +181,13 @@ fn reply(
     }))
 }
 
-fn text(key: &'static str, given: Option<String>) -> Option<Change> {
+pub(super) fn text(key: &'static str, given: Option<String>) -> Option<Change> {
     let given = given?.replace("\r\n", "\n");
-    Some((key, (!given.trim().is_empty() && given != REMOVE).then(|| given.into())))
+    Some((key, (given != REMOVE).then(|| given.into())))
 }
 
 /// An empty list is kept only where it means something else than no list.
-fn list(key: &'static str, given: Option<Vec<String>>) -> Option<Change> {
+pub(super) fn list(key: &'static str, given: Option<Vec<String>>) -> Option<Change> {
     let given = given?;
     Some((
         key,
@@ -216,6 +219,8 @@ impl Settings {
             text("timezone", self.timezone),
             text("model", self.model_name),
             list("mcp_servers", servers),
+            list("folders", self.folders),
+            list("confirm_tools", self.confirm_tools),
             list("allowed_tools", self.allowed_tools),
             list("require_tools", self.require_tools),
             text("output_channel", self.output_channel),
@@ -224,16 +229,21 @@ impl Settings {
             self.token_budget.map(|tokens| ("token_budget", Some(tokens.into()))),
             self.cost_budget.map(|usd| ("cost_budget", Some(usd.into()))),
         ];
+        let numbers = ["max_rounds", "timeout_seconds", "token_budget", "cost_budget"].into_iter();
+        changes.extend(
+            numbers
+                .filter(|key| self.cleared_numbers.iter().any(|name| name == key))
+                .map(|key| (key, None)),
+        );
         changes.extend(given.into_iter().flatten());
         Ok(changes)
     }
 }
 
-/// Whichever is given, both keys are settled. Models send "" for a parameter that they do not mean.
+/// Setting one kind clears the other, and so does removing `schedule`, which is how models say "stop scheduling it".
 fn schedules(repeat: Option<String>, once: Option<String>) -> Result<Vec<Change>> {
-    let [repeat, once] = [repeat, once].map(|given| given.filter(|given| !given.trim().is_empty()));
     match (text("schedule", repeat), text("schedule_once", once)) {
-        (None, None) => Ok(Vec::new()),
+        (None, once @ (None | Some((_, None)))) => Ok(once.into_iter().collect()),
         (Some((_, Some(_))), Some((_, Some(_)))) => {
             Err(Error::new("`schedule` and `schedule_once` exclude each other").hint("send one"))
         }

@@ -14,13 +14,22 @@ pub(super) fn arguments<T: DeserializeOwned + JsonSchema>(given: Value) -> Resul
     let schema = tools::schema_of::<T>().1;
     let known = schema["properties"].as_object().cloned().unwrap_or_default();
     let mut arguments = Map::new();
+    let mut cleared = Vec::new();
+    // Models fill the parameters that they do not mean with null or "".
+    let is_meant = |value: &Value| {
+        !value.is_null() && value.as_str().is_none_or(|text| !text.trim().is_empty())
+    };
     for (name, value) in
-        given.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
+        given.as_object().into_iter().flatten().filter(|(_, value)| is_meant(value))
     {
         let property = known.get(name).ok_or_else(|| {
             Error::new(format!("unknown parameter `{name}`")).hint(suggest(name, known.keys()))
         })?;
         let kind = property["type"].as_str().unwrap_or_default();
+        if value == REMOVE && matches!(kind, "integer" | "number") {
+            cleared.push(name.as_str());
+            continue;
+        }
         let value = coerce(value, kind).ok_or_else(|| {
             let form = match kind {
                 "array" => "an array of strings",
@@ -33,6 +42,7 @@ pub(super) fn arguments<T: DeserializeOwned + JsonSchema>(given: Value) -> Resul
         })?;
         arguments.insert(name.clone(), value);
     }
+    arguments.insert("cleared_numbers".into(), cleared.into());
     serde_json::from_value(arguments.into()).map_err(|error| {
         Error::new(format!(
             "invalid arguments: {}",
@@ -53,7 +63,7 @@ fn coerce(value: &Value, kind: &str) -> Option<Value> {
             .map(|number| (number as u64).into()),
         ("array", Value::Array(items)) => items.iter().map(name_of).collect(),
         ("array", Value::Object(_)) => Some(vec![name_of(value)?].into()),
-        ("array", Value::String(text)) if text.trim().is_empty() => Some(Value::Array(Vec::new())),
+
         ("array", Value::String(text)) if !text.trim_start().starts_with(['[', '{']) => {
             Some(vec![text.as_str()].into())
         }

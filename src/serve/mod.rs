@@ -4,6 +4,7 @@ mod changes;
 mod lenient;
 mod reading;
 mod running;
+mod toolsets;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -57,7 +58,7 @@ const fn route<T: Call>() -> Route {
     }
 }
 
-static ROUTES: [Route; 11] = [
+static ROUTES: [Route; 13] = [
     route::<changes::CreateTask>(),
     route::<changes::UpdateTask>(),
     route::<changes::DeleteTask>(),
@@ -69,6 +70,8 @@ static ROUTES: [Route; 11] = [
     route::<reading::ListOptions>(),
     route::<reading::GetExecutionLog>(),
     route::<running::CancelExecution>(),
+    route::<toolsets::SaveToolset>(),
+    route::<toolsets::DeleteToolset>(),
 ];
 
 #[derive(Clone)]

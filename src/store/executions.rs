@@ -158,13 +158,17 @@ impl Store {
         Ok(self.value(&sql, (filter.task, filter.status.map(Name)))?.unwrap_or(0))
     }
 
-    /// The status and start of a task's latest execution.
+    /// The status and start of a task's latest execution. A rehearsal counts only if there is no real one.
     pub(crate) fn last_status(&self, task: &str) -> Result<Option<(Status, Timestamp)>> {
-        let sql =
-            "SELECT status, started_at FROM executions WHERE task = ? ORDER BY seq DESC LIMIT 1";
-        Ok(self
-            .rows(sql, [task], |row| Ok((row.get::<_, Name<_>>(0)?.0, row.get::<_, Time>(1)?.0)))?
-            .pop())
+        let sql = "SELECT status, started_at FROM executions WHERE task = ? AND trigger != ? ORDER BY seq DESC LIMIT 1";
+        let latest = |but| {
+            Ok(self
+                .rows(sql, [task, but], |row| {
+                    Ok((row.get::<_, Name<_>>(0)?.0, row.get::<_, Time>(1)?.0))
+                })?
+                .pop())
+        };
+        latest("rehearsal")?.map_or_else(|| latest(""), |real| Ok(Some(real)))
     }
 
     /// The last real run that succeeded with a report.

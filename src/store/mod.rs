@@ -1,10 +1,12 @@
 //! A workspace's state: the database, the logs and the locks.
 
+mod approvals;
 mod columns;
 mod executions;
 mod folder;
 mod locks;
 mod log;
+mod memories;
 mod outbox;
 mod slots;
 mod tasks;
@@ -48,6 +50,8 @@ pub(crate) struct Installation {
     pub environment: Environment,
     /// The applied version of every file that is not a task.
     pub shared: Manifest,
+    /// The files that hold secrets, as the definitions name them.
+    pub secret_files: Vec<String>,
 }
 
 impl Store {

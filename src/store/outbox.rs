@@ -69,6 +69,12 @@ impl Store {
         })
     }
 
+    /// Give up on a channel's reports from runs that started before `cutoff`. They stay in the history.
+    pub(crate) fn discard_unsent(&self, channel: &str, cutoff: Timestamp) -> Result<()> {
+        let sql = "DELETE FROM outbox WHERE channel = ? AND coalesce((SELECT started_at FROM executions WHERE id = execution), 0) < ?";
+        self.execute(sql, (channel, Time(cutoff))).map(drop)
+    }
+
     /// Why an execution's report has not arrived.
     pub(crate) fn delivery_error(&self, execution: &str) -> Result<Option<String>> {
         self.value("SELECT group_concat(error, '; ') FROM outbox WHERE execution = ?", [execution])

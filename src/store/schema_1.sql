@@ -68,6 +68,7 @@ CREATE INDEX running_executions ON executions (task) WHERE status = 'Running';
 
 CREATE TABLE outbox (
     id INTEGER PRIMARY KEY,
+    -- Or the id of a request for approval.
     execution TEXT NOT NULL,
     channel TEXT NOT NULL,
     attempts INTEGER NOT NULL DEFAULT 0,
@@ -75,4 +76,19 @@ CREATE TABLE outbox (
     error TEXT,
     -- One message, in the channel's own markup.
     text TEXT NOT NULL
+);
+
+CREATE TABLE memories (task TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (task, key));
+
+CREATE TABLE approvals (
+    id TEXT PRIMARY KEY,
+    task TEXT NOT NULL,
+    execution TEXT NOT NULL,
+    tool TEXT NOT NULL,
+    arguments TEXT NOT NULL,
+    requested_at INTEGER NOT NULL,
+    -- The digest of the task's facts at the time.
+    definition TEXT NOT NULL,
+    -- waiting, approved, denied or lapsed.
+    state TEXT NOT NULL
 );

@@ -11,6 +11,8 @@ use crate::record::{Ending, Execution, Reason, Status, Trigger};
 /// How long a slot is tried again after passing faults, and how soon.
 const RETRY_WINDOW: SignedDuration = SignedDuration::from_hours(1);
 const RETRY_PAUSE: SignedDuration = SignedDuration::from_mins(1);
+/// The start of 2026. A clock before this has been reset, and says nothing about what is stored.
+const EARLIEST_CREDIBLE: Timestamp = Timestamp::constant(1_767_225_600, 0);
 /// Older claims are dropped when a new one is made.
 const CLAIMS_KEPT: u32 = 2000;
 
@@ -20,8 +22,6 @@ impl Store {
         let (Some(schedule), Some(since)) = (&task.schedule, task.active_since) else {
             return Ok(Due::default());
         };
-        // If it was applied while the clock was ahead, slots that are on time still run.
-        let since = if since > now + ON_TIME { now - ON_TIME } else { since };
         let last_claim = self
             .rows(
                 "SELECT slot, state, first_try FROM slots WHERE task = ? AND slot > ? AND slot <= ? ORDER BY slot DESC LIMIT 1",
@@ -43,9 +43,11 @@ impl Store {
             "returned" => {
                 Due { run: None, passed: Some(Passed { first: slot, last: slot, count: 1 }) }
             }
-            // Either the clock was ahead when it was claimed, or it has been behind since. Only
-            // in the first case does a wake-up come on time, so it is never caught up.
-            "doubted" if now <= slot + ON_TIME => Due { run: Some(slot), passed: None },
+            // If the clock was ahead at the claim, the real slot comes no later than the claim seemed
+            // to. If it has merely been behind since, it is now well past that.
+            "doubted" if now <= first_try + EARLY && task.catch_up.allows(slot, now) => {
+                Due { run: Some(slot), passed: None }
+            }
             _ => due,
         })
     }
@@ -186,15 +188,22 @@ impl Store {
         }
     }
 
-    /// Doubt the claims that lie in the future, so that a clock that was ahead suppresses nothing.
+    /// Doubt the claims and activations that lie in the future, so that a clock that was ahead suppresses nothing.
     pub(crate) fn notice_clock(&self, now: Timestamp) -> Result<()> {
         const AHEAD: &str = "state = 'claimed' AND slot > ?1";
         let limit = Time(now + ON_TIME);
-        if self.value::<i64>(&format!("SELECT 1 FROM slots WHERE {AHEAD}"), [&limit])?.is_none() {
+        let anything_ahead = format!(
+            "SELECT 1 FROM slots WHERE {AHEAD} UNION ALL SELECT 1 FROM tasks WHERE active_since > ?1"
+        );
+        if now < EARLIEST_CREDIBLE || self.value::<i64>(&anything_ahead, [&limit])?.is_none() {
             return Ok(());
         }
-        tracing::warn!("slots in the future are already claimed: the clock has been set back");
+        tracing::warn!("runs or applies lie in the future: the clock has been set back");
         self.atomically(|| {
+            self.execute(
+                "UPDATE tasks SET active_since = ?2, next_due = ?2 WHERE active_since > ?1",
+                (&limit, Time(now - ON_TIME)),
+            )?;
             let affected = format!(
                 "active_since IS NOT NULL AND id IN (SELECT task FROM slots WHERE {AHEAD})"
             );
@@ -209,11 +218,8 @@ impl Store {
 
     /// The tasks that may have something due.
     pub(crate) fn tasks_to_wake(&self, now: Timestamp) -> Result<Vec<AppliedTask>> {
-        let sql = format!(
-            "SELECT {} FROM tasks WHERE next_due <= ? OR active_since > ?",
-            AppliedTask::COLUMNS
-        );
-        self.rows(&sql, (Time(now), Time(now + ON_TIME)), AppliedTask::read)
+        let sql = format!("SELECT {} FROM tasks WHERE next_due <= ?", AppliedTask::COLUMNS);
+        self.rows(&sql, [Time(now)], AppliedTask::read)
     }
 
     pub(crate) fn next_wake_after(&self, now: Timestamp) -> Result<Option<Timestamp>> {

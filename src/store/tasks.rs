@@ -145,6 +145,7 @@ impl Store {
 
     pub(crate) fn move_history(&self, from: &str, to: &str) -> Result<()> {
         self.execute("UPDATE executions SET task = ?2 WHERE task = ?1", [from, to])?;
+        self.execute("UPDATE OR REPLACE memories SET task = ?2 WHERE task = ?1", [from, to])?;
         self.execute("UPDATE OR REPLACE slots SET task = ?2 WHERE task = ?1", [from, to]).map(drop)
     }
 

@@ -1,31 +1,26 @@
-use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{BuiltIn, Halt};
+use super::{Bench, BuiltIn, Halt, Results};
 use crate::calendar;
 use crate::llm::Output;
 
-pub(super) struct GetEnvironment(pub TimeZone);
-
 /// Get the current time, time zone and OS.
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Arguments {}
+pub(super) struct GetEnvironment {}
 
 impl BuiltIn for GetEnvironment {
     const NAME: &str = "get_environment";
-    type Arguments = Arguments;
 
-    async fn run(&self, _: Arguments) -> Result<Output, Halt> {
+    async fn run(self, Bench { zone, .. }: Bench<'_>, _: &Results) -> Result<Output, Halt> {
         let now = calendar::now();
-        let facts = json!({
-            "local_time": calendar::rfc3339(now, &self.0),
-            "weekday": now.to_zoned_datetime(self.0.clone()).strftime("%A").to_string(),
+        Ok(Output::json(&json!({
+            "local_time": calendar::rfc3339(now, zone),
+            "weekday": now.to_zoned_datetime(zone.clone()).strftime("%A").to_string(),
             "utc_time": format!("{now:.0}"),
-            "timezone": calendar::zone_name(&self.0),
+            "timezone": calendar::zone_name(zone),
             "os": std::env::consts::OS,
-        });
-        Ok(Output::text(facts.to_string()))
+        })))
     }
 }

@@ -1,17 +1,14 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{BuiltIn, Halt};
+use super::{Bench, BuiltIn, Halt, Results};
 use crate::llm::Output;
-
-pub(super) struct Finish;
 
 /// End the run without a report. To report, just reply.
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Arguments {
+pub(super) struct Finish {
     outcome: Outcome,
     /// Why, in one sentence.
-    #[serde(default)]
     reason: Option<String>,
 }
 
@@ -24,9 +21,11 @@ pub(crate) enum Outcome {
 
 impl BuiltIn for Finish {
     const NAME: &str = "finish";
-    type Arguments = Arguments;
 
-    async fn run(&self, Arguments { outcome, reason }: Arguments) -> Result<Output, Halt> {
-        Err(Halt::Finished(outcome, reason.unwrap_or_else(|| "the model gave no reason".into())))
+    async fn run(self, _: Bench<'_>, _: &Results) -> Result<Output, Halt> {
+        Err(Halt::Finished(
+            self.outcome,
+            self.reason.unwrap_or_else(|| "the model gave no reason".into()),
+        ))
     }
 }

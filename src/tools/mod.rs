@@ -1,24 +1,40 @@
 //! What a model can call.
 
+mod command;
+mod declared;
 mod environment;
+mod files;
 mod finish;
+mod javascript;
+mod memory;
 mod naming;
 mod remote;
 mod schema;
+mod sql;
 mod toolbox;
+mod web;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::future::LocalBoxFuture;
+use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub(crate) use self::finish::Outcome;
+use self::javascript::Results;
+pub(crate) use self::memory::Memory;
 pub(crate) use self::remote::Servers;
 pub(crate) use self::schema::schema_of;
-pub(crate) use self::toolbox::Toolbox;
-use crate::error::Error;
+pub(crate) use self::toolbox::{Decision, Toolbox};
+use crate::error::{Context, Error, Result};
 use crate::llm::Output;
-use crate::workspace::ToolId;
+use crate::process::Environment;
+use crate::secrets::Vault;
+use crate::workspace::{Reach, ToolId};
 
 pub(crate) trait Tool {
     fn id(&self) -> ToolId;
@@ -30,35 +46,146 @@ pub(crate) trait Tool {
     fn call(&self, arguments: Value) -> LocalBoxFuture<'_, Result<Output, Halt>>;
 }
 
-/// A call's way of ending the run.
+/// How a call can end other than with a result.
 pub(crate) enum Halt {
+    /// It goes back to the model.
+    Failed(Error),
     Finished(Outcome, String),
     ServerGone(Error),
 }
 
-/// A tool whose arguments are a struct. Its doc comments become the description and the schema.
-trait BuiltIn {
-    const NAME: &str;
-    type Arguments: DeserializeOwned + JsonSchema;
-
-    async fn run(&self, arguments: Self::Arguments) -> Result<Output, Halt>;
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
 }
 
-impl<T: BuiltIn> Tool for T {
+/// What the tools of one run work with.
+#[derive(Clone, Copy)]
+pub(crate) struct Bench<'a> {
+    pub reach: &'a Reach,
+    pub zone: &'a TimeZone,
+    pub root: &'a Path,
+    pub environment: &'a Environment,
+    pub vault: &'a Vault,
+    /// The files that hold the workspace's secrets.
+    pub secret_files: &'a [PathBuf],
+    pub memory: &'a Memory,
+}
+
+/// A built-in tool is the struct of its arguments. Its doc comments become its description and schema.
+trait BuiltIn: DeserializeOwned + JsonSchema + 'static {
+    const NAME: &str;
+
+    /// What only the task can tell, to follow the description.
+    fn postscript(_: &Reach) -> String {
+        String::new()
+    }
+
+    async fn run(self, bench: Bench<'_>, results: &Results) -> Result<Output, Halt>;
+}
+
+struct Recipe {
+    name: &'static str,
+    describe: fn(&Reach) -> (String, Value),
+    call: for<'a> fn(Value, Bench<'a>, &'a Results) -> LocalBoxFuture<'a, Result<Output, Halt>>,
+}
+
+const fn recipe<T: BuiltIn>() -> Recipe {
+    Recipe {
+        name: T::NAME,
+        describe: |reach| {
+            let (description, schema) = schema_of::<T>();
+            (description + &T::postscript(reach), schema)
+        },
+        call: |arguments, bench, results| {
+            Box::pin(async move {
+                serde_json::from_value::<T>(arguments)
+                    .context(|| "invalid arguments")?
+                    .run(bench, results)
+                    .await
+            })
+        },
+    }
+}
+
+static BUILT_IN: [Recipe; 17] = [
+    recipe::<environment::GetEnvironment>(),
+    recipe::<javascript::RunJavascript>(),
+    recipe::<finish::Finish>(),
+    recipe::<web::WebSearch>(),
+    recipe::<web::WebFetch>(),
+    recipe::<web::ReadFeed>(),
+    recipe::<web::HttpRequest>(),
+    recipe::<memory::Remember>(),
+    recipe::<memory::Forget>(),
+    recipe::<memory::ListMemories>(),
+    recipe::<files::ReadFile>(),
+    recipe::<files::ListDirectory>(),
+    recipe::<files::SearchFiles>(),
+    recipe::<files::GetTableSchema>(),
+    recipe::<files::ExecuteSql>(),
+    recipe::<files::WriteFile>(),
+    recipe::<command::RunCommand>(),
+];
+
+/// Each built-in tool's name and description.
+pub(crate) fn catalogue() -> impl Iterator<Item = (&'static str, String)> {
+    BUILT_IN.iter().map(|recipe| (recipe.name, (recipe.describe)(&Reach::default()).0))
+}
+
+struct Built<'a> {
+    recipe: &'static Recipe,
+    bench: Bench<'a>,
+    results: Results,
+}
+
+impl Tool for Built<'_> {
     fn id(&self) -> ToolId {
-        ToolId::built_in(T::NAME)
+        ToolId::local(self.recipe.name)
     }
 
     fn describe(&self) -> (String, Value) {
-        schema_of::<T::Arguments>()
+        (self.recipe.describe)(self.bench.reach)
     }
 
     fn call(&self, arguments: Value) -> LocalBoxFuture<'_, Result<Output, Halt>> {
-        Box::pin(async move {
-            match serde_json::from_value(arguments) {
-                Ok(arguments) => self.run(arguments).await,
-                Err(error) => Ok(Output::error(format!("invalid arguments: {error}"))),
-            }
-        })
+        (self.recipe.call)(arguments, self.bench, &self.results)
     }
+}
+
+/// Tells blocking work that nobody waits for it any more.
+#[derive(Clone, Default)]
+struct Cancelled(Arc<AtomicBool>);
+
+impl Cancelled {
+    fn is_set(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// Do work on another thread, so that the run's timeout and other calls go on.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce(Cancelled) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    struct SetOnDrop(Cancelled);
+    impl Drop for SetOnDrop {
+        fn drop(&mut self) {
+            self.0.0.store(true, Ordering::Relaxed);
+        }
+    }
+    let guard = SetOnDrop(Cancelled::default());
+    let cancelled = guard.0.clone();
+    tokio::task::spawn_blocking(move || work(cancelled)).await.context(|| "the tool crashed")?
+}
+
+/// Give work a time limit.
+async fn within<T>(limit: std::time::Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(limit, work)
+        .await
+        .map_err(|_| Error::new(format!("it timed out after {} seconds", limit.as_secs())))?
+}
+
+fn seconds(given: Option<u64>, default: u64, most: u64) -> std::time::Duration {
+    std::time::Duration::from_secs(given.unwrap_or(default).clamp(1, most))
 }

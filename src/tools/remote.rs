@@ -37,7 +37,7 @@ impl Servers {
         self.0.iter().map(|server| (server.name.as_str(), server.tools.len()))
     }
 
-    pub(crate) fn tools(&self) -> impl Iterator<Item = Box<dyn Tool + '_>> {
+    pub(super) fn tools(&self) -> impl Iterator<Item = Box<dyn Tool + '_>> {
         self.0.iter().flat_map(|server| {
             server.tools.iter().map(move |tool| Box::new(Remote { server, tool }) as _)
         })
@@ -82,6 +82,7 @@ impl Tool for Remote<'_> {
                         text: content.text,
                         images: images.collect(),
                         is_error: content.is_error,
+                        limit: None,
                     })
                 }
                 Err(CallError::Failed(message)) => Ok(Output::error(message)),

@@ -2,19 +2,33 @@
 
 use std::cell::Cell;
 
-use jiff::tz::TimeZone;
+use futures_util::future::LocalBoxFuture;
+use serde_json::Value;
 
-use super::environment::GetEnvironment;
-use super::finish::Finish;
-use super::{Halt, Servers, Tool, naming};
+use super::declared::Declared;
+use super::{BUILT_IN, Bench, Built, Halt, Results, Servers, Tool, naming};
 use crate::error::{Error, Result, suggest};
 use crate::llm::{Call, Output, ToolSpec};
 use crate::secrets::redact_owned;
-use crate::workspace::{AgentDef, Pattern, ToolId};
+use crate::template;
+use crate::workspace::{Reach, Selector, ToolId};
+
+/// Asked about each call that `confirm_tools` covers.
+pub(crate) type Approver<'a> = &'a dyn Fn(ToolId, Value) -> LocalBoxFuture<'a, Decision>;
+
+pub(crate) enum Decision {
+    /// With a note for the model, perhaps.
+    Approved(Option<String>),
+    /// What the model is told in place of a result.
+    Withheld(String),
+}
 
 pub(crate) struct Toolbox<'a> {
     tools: Vec<Offered<'a>>,
-    required: &'a [Pattern],
+    reach: &'a Reach,
+    results: Results,
+    /// None where a person has already chosen the call.
+    approver: Option<Approver<'a>>,
 }
 
 struct Offered<'a> {
@@ -25,36 +39,61 @@ struct Offered<'a> {
 }
 
 impl<'a> Toolbox<'a> {
-    pub(crate) fn new(agent: &'a AgentDef, zone: &TimeZone, servers: &'a Servers) -> Result<Self> {
-        let built_in: [Box<dyn Tool>; 2] =
-            [Box::new(GetEnvironment(zone.clone())), Box::new(Finish)];
-        let all: Vec<(ToolId, Box<dyn Tool>)> =
-            Iterator::chain(built_in.into_iter().map(|tool| tool as _), servers.tools())
-                .map(|tool| (tool.id(), tool))
-                .collect();
-        must_match(
-            "allowed_tools",
-            agent.reach.allowed.iter().flatten(),
-            all.iter().map(|(id, _)| id),
-        )?;
-        let (ids, tools): (Vec<_>, Vec<_>) =
-            all.into_iter().filter(|(id, _)| agent.reach.allows(id)).unzip();
-        must_match("require_tools", agent.require_tools.iter(), ids.iter())?;
+    pub(crate) fn new(
+        bench: Bench<'a>,
+        servers: &'a Servers,
+        approver: Option<Approver<'a>>,
+    ) -> Result<Self> {
+        let (reach, results) = (bench.reach, Results::default());
+        let recipes = BUILT_IN.iter().filter(|recipe| reach.built_in.contains(&recipe.name));
+        let mut tools: Vec<Box<dyn Tool>> = recipes
+            .map(|recipe| Box::new(Built { recipe, bench, results: results.clone() }) as _)
+            .collect();
+        tools.extend(
+            reach
+                .declared
+                .iter()
+                .map(|tool| Box::new(Declared { tool, bench, calls: Cell::new(0) }) as _),
+        );
+        tools.extend(servers.tools().filter(|tool| reach.allows(&tool.id())).map(|tool| tool as _));
+        let ids: Vec<ToolId> = tools.iter().map(|tool| tool.id()).collect();
+
+        // An entry of `allowed_tools` may name a tool that a toolset then leaves out.
+        let local = BUILT_IN
+            .iter()
+            .map(|recipe| recipe.name)
+            .filter(|name| reach.can_offer(name))
+            .chain(reach.left_out.iter().map(String::as_str));
+        let existing: Vec<ToolId> = local
+            .map(ToolId::local)
+            .chain(servers.tools().map(|tool| tool.id()))
+            .chain(ids.iter().cloned())
+            .collect();
+        for (key, selector) in reach.selectors() {
+            must_match(key, selector, if key == "allowed_tools" { &existing } else { &ids })?;
+        }
         let offer = |((alias, id), tool)| Offered { id, alias, tool, succeeded: Cell::new(false) };
-        let tools = naming::aliases(&ids).into_iter().zip(ids).zip(tools).map(offer).collect();
-        Ok(Self { tools, required: &agent.require_tools })
+        Ok(Self {
+            tools: naming::aliases(&ids).into_iter().zip(ids).zip(tools).map(offer).collect(),
+            reach,
+            results,
+            approver,
+        })
     }
 
-    pub(crate) fn ids(&self) -> impl Iterator<Item = &ToolId> {
-        self.tools.iter().map(|offered| &offered.id)
-    }
-
-    pub(crate) fn specs(&self) -> Vec<ToolSpec> {
-        let spec = |offered: &Offered| {
+    /// Each tool, as the model sees it.
+    pub(crate) fn specs(&self) -> impl Iterator<Item = (&ToolId, ToolSpec)> {
+        self.tools.iter().map(|offered| {
             let (description, schema) = offered.tool.describe();
-            ToolSpec { name: offered.alias.clone(), description: redact_owned(description), schema }
-        };
-        self.tools.iter().map(spec).collect()
+            (
+                &offered.id,
+                ToolSpec {
+                    name: offered.alias.clone(),
+                    description: redact_owned(description),
+                    schema,
+                },
+            )
+        })
     }
 
     /// The tool's own name, for the log.
@@ -64,35 +103,86 @@ impl<'a> Toolbox<'a> {
 
     /// Make a call. The result has no secret, and at most about `limit` bytes of text.
     pub(crate) async fn call(&self, call: &Call, limit: usize) -> Result<Output, Halt> {
-        let mut output = match (self.find(call), &call.arguments) {
+        let outcome = match (self.find(call), &call.arguments) {
             (None, _) => {
                 let hint = suggest(&call.name, self.tools.iter().map(|offered| &offered.alias));
-                Output::error(format!(
-                    "the tool `{}` is not available in this task; {hint}",
-                    call.name
-                ))
+                Err(Error::new(format!("the tool `{}` is not available in this task", call.name))
+                    .hint(hint)
+                    .into())
             }
             (_, Err(written)) => {
-                Output::error(format!("the arguments are not a valid JSON object: {written}"))
+                Err(Error::new(format!("the arguments are not a valid JSON object: {written}"))
+                    .into())
             }
-            (Some(offered), Ok(arguments)) => {
-                let output = offered.tool.call(arguments.clone()).await?;
-                offered.succeeded.set(offered.succeeded.get() || !output.is_error);
-                output
-            }
+            (Some(offered), Ok(arguments)) => self.call_if_approved(offered, arguments).await,
         };
-        output.text = cut(redact_owned(output.text), limit);
+        let mut output = match outcome {
+            Err(Halt::Failed(error)) => Output::error(error),
+            other => other?,
+        };
+        output.text = self
+            .results
+            .cut(redact_owned(output.text), output.limit.map_or(limit, |own| own.min(limit)));
+        if output.text.trim().is_empty() {
+            // Some providers refuse an empty result.
+            output.text = "(no output)".into();
+        }
         Ok(output)
     }
 
-    /// The first of `require_tools` that has had no successful call.
-    pub(crate) fn unmet_requirement(&self) -> Option<&Pattern> {
-        self.required.iter().find(|pattern| {
-            !self
-                .tools
+    async fn call_if_approved(
+        &self,
+        offered: &Offered<'a>,
+        arguments: &Value,
+    ) -> Result<Output, Halt> {
+        let mut note = None;
+        if let Some(approver) =
+            self.approver.filter(|_| self.needs_approval(&offered.id, arguments))
+        {
+            match approver(offered.id.clone(), arguments.clone()).await {
+                Decision::Approved(said) => note = said,
+                Decision::Withheld(why) => return Ok(Output::error(why)),
+            }
+        }
+        let mut output = offered.tool.call(arguments.clone()).await?;
+        offered.succeeded.set(offered.succeeded.get() || !output.is_error);
+        if let Some(note) = note {
+            output.text =
+                format!("[The person who approved this call adds: {note}]\n{}", output.text);
+        }
+        Ok(output)
+    }
+
+    fn needs_approval(&self, tool: &ToolId, arguments: &Value) -> bool {
+        // A declared tool's defaults count as given.
+        let declared =
+            self.reach.declared.iter().find(|declared| ToolId::local(&declared.name) == *tool);
+        let arguments = declared
+            .and_then(|declared| declared.values(arguments).ok())
+            .map_or_else(|| arguments.clone(), Value::from);
+        // A condition that cannot be evaluated asks, and so fails safe.
+        let holds = |when: &String| template::holds(when, "args", &arguments).unwrap_or(true);
+        let covers = |selector: &Selector| {
+            selector.selects(tool) && !(tool.is_safe() && selector.pattern.is_glob())
+        };
+        self.reach
+            .confirm
+            .iter()
+            .any(|(selector, when)| covers(selector) && when.as_ref().is_none_or(holds))
+    }
+
+    /// The first entry of `require_tools` that has had no successful call.
+    pub(crate) fn unmet_requirement(&self) -> Option<&str> {
+        let is_met = |selector: &&Selector| {
+            self.tools
                 .iter()
-                .any(|offered| offered.succeeded.get() && pattern.matches(&offered.id))
-        })
+                .any(|offered| offered.succeeded.get() && selector.selects(&offered.id))
+        };
+        self.reach
+            .required
+            .iter()
+            .find(|selector| !is_met(selector))
+            .map(|selector| selector.pattern.0.as_str())
     }
 
     fn find(&self, call: &Call) -> Option<&Offered<'a>> {
@@ -100,33 +190,14 @@ impl<'a> Toolbox<'a> {
     }
 }
 
-fn must_match<'a>(
-    key: &str,
-    mut patterns: impl Iterator<Item = &'a Pattern>,
-    tools: impl Iterator<Item = &'a ToolId> + Clone,
-) -> Result<()> {
-    let Some(Pattern(unmatched)) =
-        patterns.find(|pattern| !tools.clone().any(|tool| pattern.matches(tool)))
-    else {
+fn must_match(key: &str, selector: &Selector, tools: &[ToolId]) -> Result<()> {
+    if tools.iter().any(|tool| selector.names(tool)) {
         return Ok(());
-    };
-    let names = tools
-        .map(|tool| if unmatched.contains('.') { tool.to_string() } else { tool.name.clone() });
-    Err(Error::new(format!("`{unmatched}` in `{key}` matches no tool of this task"))
-        .hint(suggest(unmatched, names)))
-}
-
-fn cut(mut text: String, limit: usize) -> String {
-    let whole = text.len();
-    if whole > limit {
-        text.truncate(text.floor_char_boundary(limit));
-        text = format!(
-            "{text}\n[truncated: the result was cut to the first {} of {whole} bytes]",
-            text.len()
-        );
-    } else if text.trim().is_empty() {
-        // Some providers refuse an empty result.
-        text = "(no output)".into();
     }
-    text
+    let written = &selector.pattern.0;
+    let names = tools
+        .iter()
+        .map(|tool| if written.contains('.') { tool.to_string() } else { tool.name.clone() });
+    Err(Error::new(format!("`{written}` in `{key}` matches no tool of this task"))
+        .hint(suggest(written, names)))
 }

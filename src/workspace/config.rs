@@ -1,6 +1,5 @@
 //! `runner.toml`, checked.
 
-use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroU64};
 use std::path::Path;
 use std::sync::Arc;
@@ -9,14 +8,16 @@ use jiff::tz::TimeZone;
 
 use super::document::Document;
 use super::files::{ConfigFile, DefaultsFile};
+use super::named::Named;
 use super::values::List;
-use super::{ChannelDef, Model, Pattern, Problems, SchedulerKind, Server, Sources};
+use super::{
+    ChannelDef, DeclaredTool, Folder, Lock, Model, POWERFUL_TOOLS, Pattern, Problems,
+    SchedulerKind, Selector, Server, Sources, Toolset, Web,
+};
 use crate::calendar::{self, CatchUp};
-use crate::error::{Error, Result, suggest};
+use crate::error::{Error, Result};
 use crate::paths::{self, CONFIG_FILE};
-use crate::secrets::Vault;
-
-pub(crate) const DEFAULT_DENY: [&str; 2] = ["run_command", "http_request"];
+use crate::secrets::{Secret, Vault};
 
 pub(crate) struct Config {
     pub name: String,
@@ -28,6 +29,11 @@ pub(crate) struct Config {
     pub models: Named<Model>,
     pub servers: Named<Server>,
     pub channels: Named<ChannelDef>,
+    pub folders: Named<Folder>,
+    pub web: Arc<Web>,
+    pub tools: Named<DeclaredTool>,
+    pub toolsets: Named<Toolset>,
+    pub lock: Lock,
     /// The tools that edits over MCP may not grant.
     pub deny: Vec<Pattern>,
 }
@@ -44,18 +50,15 @@ pub(crate) struct Defaults {
     pub cost_budget: f64,
 }
 
-/// Definitions that other files refer to by name.
-pub(crate) struct Named<T> {
-    kind: &'static str,
-    /// None for one that is invalid and has been reported.
-    items: BTreeMap<String, Option<Arc<T>>>,
-    /// The table could not be read, so any name may be in it.
-    unknown: bool,
-}
-
 impl Config {
     /// As much of it as is valid, so that the tasks can be checked too.
     pub(super) fn load(sources: &Sources, problems: &mut Problems) -> Self {
+        let lock = sources
+            .text(Lock::FILE)
+            .and_then(|text| Document::new(Lock::FILE, text, problems).parse())
+            .unwrap_or_default();
+        let tools = Named::load("tool", sources, problems, DeclaredTool::check);
+        let toolsets = Named::load("toolset", sources, problems, Toolset::check);
         let empty = Arc::from("");
         let text = sources.text(CONFIG_FILE);
         let doc = &mut Document::new(CONFIG_FILE, text.unwrap_or(&empty), problems);
@@ -76,11 +79,18 @@ impl Config {
             defaults: Defaults::BUILT_IN.overridden(file.defaults, &["defaults"], doc),
             max_parallel_runs: file.limits.max_parallel_runs.map_or(4, NonZeroU32::get),
             models: Named::check("model", file.models, unreadable, doc, Model::check),
-            servers: Named::check("server", file.servers, unreadable, doc, Server::check),
+            servers: Named::check("server", file.servers, unreadable, doc, |name, file, doc| {
+                Server::check(name, file, &lock, doc)
+            }),
+            folders: Named::check("folder", file.folders, unreadable, doc, Folder::check),
+            web: Arc::new(Web::check(file.web, doc)),
+            tools,
+            toolsets,
+            lock,
             channels: Named::check("channel", file.channels, unreadable, doc, ChannelDef::check),
             deny: file.serve.deny.map_or_else(
-                || DEFAULT_DENY.map(|tool| Pattern(tool.into())).into(),
-                |list| super::reach::patterns(list.items()),
+                || POWERFUL_TOOLS.map(|tool| Pattern(tool.into())).into(),
+                |list| super::toolset::patterns(list.items()),
             ),
         };
         if let Some(name) = &config.default_model {
@@ -93,6 +103,21 @@ impl Config {
                 let found =
                     if *fallback == model.name { itself } else { config.models.get(fallback) };
                 doc.accept(&["models", &model.name, "fallback"], found);
+            }
+        }
+        for (toolset, text) in config
+            .toolsets
+            .iter()
+            .filter_map(|toolset| Some((toolset, sources.text(&toolset.path)?)))
+        {
+            for (entry, error) in toolset.tools.iter().filter_map(|entry| {
+                Some((entry, Selector::expand(entry, &config, &mut Default::default()).err()?))
+            }) {
+                Document::new(&toolset.path, text, problems).error_in_item(
+                    &["tools"],
+                    entry,
+                    error,
+                );
             }
         }
         config
@@ -114,12 +139,35 @@ impl Config {
 
     /// Have every secret of the workspace redacted, since a tool may come across any of them.
     pub(crate) fn watch_secrets(&self, vault: &Vault) {
-        let keys =
-            self.models.iter().flat_map(|model| &model.api_key).map(|secret| ("api_key", secret));
-        let keys = keys.chain(self.channels.iter().map(|channel| ("token", channel.secret())));
-        for (key, secret) in keys.chain(self.servers.iter().flat_map(|server| server.secrets())) {
-            vault.watch_for(key, secret);
-        }
+        self.secrets().for_each(|(key, secret)| vault.watch_for(key, secret));
+    }
+
+    /// The files that hold secrets, as they are written.
+    pub(crate) fn secret_files(&self) -> Vec<String> {
+        self.secrets()
+            .filter_map(
+                |(_, secret)| {
+                    if let Secret::File { file } = secret { Some(file.clone()) } else { None }
+                },
+            )
+            .collect()
+    }
+
+    fn secrets(&self) -> impl Iterator<Item = (&str, &Secret)> {
+        let keys = self
+            .models
+            .iter()
+            .flat_map(|model| &model.api_key)
+            .chain(self.channels.iter().map(|channel| channel.secret()));
+        let keys = keys
+            .chain(self.web.search.iter().flat_map(|search| &search.api_key))
+            .chain(self.servers.iter().filter_map(|server| server.client_secret()));
+        let tables = self
+            .servers
+            .iter()
+            .flat_map(|server| server.secrets())
+            .chain(self.tools.iter().flat_map(|tool| tool.secrets()));
+        keys.map(|secret| ("key", secret)).chain(tables)
     }
 }
 
@@ -176,61 +224,6 @@ pub(super) fn amount(number: f64) -> Result<f64> {
         return Ok(number);
     }
     Err(Error::new(format!("{number} is out of range")).hint("write a number that is 0 or more"))
-}
-
-impl<T> Named<T> {
-    fn check<F>(
-        kind: &'static str,
-        files: BTreeMap<String, F>,
-        unreadable: bool,
-        doc: &mut Document,
-        check: impl Fn(&str, F, &mut Document) -> Option<T>,
-    ) -> Self {
-        let unknown = unreadable || doc.dropped(&[&format!("{kind}s")]);
-        let items = files
-            .into_iter()
-            .map(|(name, file)| (name.clone(), check(&name, file, doc).map(Arc::new)));
-        Self { kind, items: items.collect(), unknown }
-    }
-
-    /// `Ok(None)` stands for a definition whose own errors are reported elsewhere.
-    pub(crate) fn get(&self, name: &str) -> Result<Option<Arc<T>>> {
-        let kind = self.kind;
-        match self.items.get(name) {
-            Some(item) => Ok(item.clone()),
-            None if self.unknown => Ok(None),
-            None => {
-                Err(Error::new(format!("unknown {kind} `{name}`")).hint(match self.items.len() {
-                    0 => format!("add a [{kind}s.{name}] table to {CONFIG_FILE}"),
-                    _ => suggest(name, self.items.keys()),
-                }))
-            }
-        }
-    }
-
-    /// The definitions that a task's key names, each once. The unknown names are reported.
-    pub(super) fn select(
-        &self,
-        key: &str,
-        names: &Option<List>,
-        doc: &mut Document,
-    ) -> Vec<Arc<T>> {
-        let names: std::collections::BTreeSet<&String> = List::of(names).iter().collect();
-        names
-            .into_iter()
-            .filter_map(|name| {
-                self.get(name).map_err(|error| doc.error_in_item(&[key], name, error)).ok()?
-            })
-            .collect()
-    }
-
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &Arc<T>> {
-        self.items.values().flatten()
-    }
-
-    pub(super) fn is_unknown(&self) -> bool {
-        self.unknown
-    }
 }
 
 fn valid_name(name: String) -> Result<String> {

@@ -15,7 +15,7 @@ const MAX_PARSE_ERRORS: usize = 30;
 
 pub(super) struct Document<'a> {
     pub path: &'a str,
-    text: &'a Arc<str>,
+    pub text: &'a Arc<str>,
     pub problems: &'a mut Problems,
     /// The keys that were reported and then left out, so that they are not reported as missing too.
     dropped: Vec<Vec<String>>,
@@ -224,6 +224,7 @@ fn explain(message: &str, keys: &[String]) -> Error {
         "f64" => "a number, without quotes",
         "a boolean" => "true or false, without quotes",
         "a string" => "text in quotes",
+        "a sequence" => "a list, as in [\"a\", \"b\"]",
         other if other.starts_with("struct ") || other == "a map" => "a table",
         other => other,
     };

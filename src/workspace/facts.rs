@@ -9,9 +9,18 @@ use crate::calendar::{self, CatchUp, Rule};
 use crate::{http, paths};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Facts {
     pub settings: BTreeMap<String, String>,
     pub reach: BTreeSet<String>,
+    /// The rules of `confirm_tools`.
+    pub guards: BTreeSet<String>,
+}
+
+impl Facts {
+    pub(crate) fn digest(&self) -> String {
+        paths::digest(serde_json::json!(self).to_string())
+    }
 }
 
 impl Task {
@@ -59,21 +68,28 @@ impl Task {
                     .collect::<Vec<_>>()
                     .join(", then "),
             );
-            if !agent.require_tools.is_empty() {
+            if !agent.reach.required.is_empty() {
                 set(
                     "require_tools",
                     agent
-                        .require_tools
+                        .reach
+                        .required
                         .iter()
-                        .map(|tool| tool.0.as_str())
+                        .map(ToString::to_string)
                         .collect::<Vec<_>>()
                         .join(", "),
                 );
             }
+            for tool in &agent.reach.declared {
+                set(&tool.path, format!("#{}", &tool.digest[..8]));
+            }
+            for package in agent.reach.servers.iter().filter_map(|server| server.package()) {
+                package.pinned.clone().map(|version| set(&package.written, version));
+            }
             for model in &agent.models {
                 set(&format!("models.{}", model.name), tuning(model));
             }
-            facts.reach = agent.reach.lines();
+            (facts.reach, facts.guards) = (agent.reach.lines(), agent.reach.guards());
             facts.reach.extend(agent.models.iter().map(|model| destination(model)));
         }
         facts.reach.extend(self.channels.iter().map(|channel| channel.describe()));

@@ -12,6 +12,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::model::{Price, Provider};
+use super::places::{FolderFile, WebFile};
+use super::server::OAuth;
+use super::tool_file::{ToolFile, ToolsetFile};
 use super::values::{Lateness, List, Time};
 use crate::secrets::Secret;
 
@@ -44,6 +47,12 @@ pub(super) struct ConfigFile {
     /// Where reports can go, by name.
     #[serde(default)]
     pub channels: BTreeMap<String, ChannelFile>,
+    /// What the file tools may work in, by name.
+    #[serde(default)]
+    pub folders: BTreeMap<String, FolderFile>,
+    /// Settings of the web tools.
+    #[serde(default)]
+    pub web: WebFile,
     /// Bounds on what `runner serve` may create or change.
     #[serde(default)]
     pub serve: ServeFile,
@@ -127,6 +136,8 @@ pub(super) struct ModelFile {
 pub(super) struct ServerFile {
     /// A program that speaks MCP on stdio. It starts in the workspace, without a shell.
     pub command: Option<String>,
+    /// In place of `command`: npm:NAME, pypi:NAME or nuget:NAME. `apply` installs it, and pins it in runner.lock.
+    pub package: Option<String>,
     /// The program's arguments.
     pub args: Option<List>,
     /// Variables that the program gets, beside a few basic ones.
@@ -134,6 +145,8 @@ pub(super) struct ServerFile {
     pub env: BTreeMap<String, Secret>,
     /// The address of a streamable HTTP server.
     pub url: Option<Secret>,
+    /// For `runner server login`, where the defaults do not do.
+    pub oauth: Option<OAuth>,
     /// Sent with every request to `url`.
     #[serde(default)]
     pub headers: BTreeMap<String, Secret>,
@@ -200,7 +213,11 @@ pub(super) struct TaskFile {
     pub model: Option<String>,
     /// Servers' names in runner.toml.
     pub mcp_servers: Option<List>,
-    /// Tool names, `server.tool` or globs. Default: every tool of its servers. [] means none.
+    /// Folders' names in runner.toml.
+    pub folders: Option<List>,
+    /// Calls that need a person's approval: tool patterns, or { tool = "…", when = "args.… == …" }.
+    pub confirm_tools: Option<List<Confirmation>>,
+    /// Tool names, `server.tool`, globs or @toolset. Default: every tool of its servers and folders. [] means none.
     pub allowed_tools: Option<List>,
     /// Tools that must have succeeded for the run to succeed.
     pub require_tools: Option<List>,
@@ -216,9 +233,34 @@ pub(super) struct TaskFile {
     pub cost_budget: Option<f64>,
 }
 
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(untagged, deny_unknown_fields)]
+pub(super) enum Confirmation {
+    Always(String),
+    When {
+        tool: String,
+        /// An expression over `args`, the call's arguments.
+        when: Option<String>,
+    },
+}
+
+impl Confirmation {
+    pub(super) fn parts(&self) -> (&String, Option<&String>) {
+        match self {
+            Self::Always(tool) => (tool, None),
+            Self::When { tool, when } => (tool, when.as_ref()),
+        }
+    }
+}
+
 /// Each kind of file's name and JSON Schema.
 pub(crate) fn schemas() -> Vec<(&'static str, String)> {
-    vec![("runner", schema::<ConfigFile>()), ("task", schema::<TaskFile>())]
+    vec![
+        ("runner", schema::<ConfigFile>()),
+        ("task", schema::<TaskFile>()),
+        ("tool", schema::<ToolFile>()),
+        ("toolset", schema::<ToolsetFile>()),
+    ]
 }
 
 fn schema<T: JsonSchema>() -> String {

@@ -2,17 +2,23 @@
 
 mod channel;
 mod config;
+mod declared;
 mod document;
 mod facts;
 mod files;
 mod model;
+mod named;
+mod package;
 mod patch;
+mod places;
 mod problem;
 mod prompts;
 mod reach;
 mod server;
 mod sources;
 mod task;
+mod tool_file;
+mod toolset;
 mod values;
 
 use std::collections::BTreeMap;
@@ -20,22 +26,30 @@ use std::collections::BTreeMap;
 use jiff::tz::TimeZone;
 
 pub(crate) use self::channel::{ChannelDef, Route};
-pub(crate) use self::config::{Config, DEFAULT_DENY, declared_name};
+pub(crate) use self::config::{Config, declared_name};
+pub(crate) use self::declared::{Action, DeclaredTool, HttpCall};
 pub(crate) use self::facts::Facts;
 pub(crate) use self::files::{SchedulerKind, schemas, without_null};
 pub(crate) use self::model::{Model, Provider};
+pub(crate) use self::package::{Ecosystem, Lock, Package};
 pub(crate) use self::patch::{Change, patch, patch_file};
+pub(crate) use self::places::{Folder, Search, SearchProvider, Web};
 pub(crate) use self::problem::{Problem, Problems};
 pub(crate) use self::prompts::{PastRun, TaskInfo, Values};
-pub(crate) use self::reach::{Pattern, Reach, SAFE_TOOLS, ToolId};
-pub(crate) use self::server::{Server, Transport};
+pub(crate) use self::reach::Reach;
+pub(crate) use self::server::{OAuth, Program, Server, Transport};
 pub(crate) use self::sources::{Manifest, Sources, id_for, task_id};
 pub(crate) use self::task::{AgentDef, Task};
+pub(crate) use self::toolset::{
+    GROUPS, POWERFUL_TOOLS, Pattern, SAFE_TOOLS, Selector, ToolId, Toolset, built_in_names,
+};
 use crate::error::{Error, Kind, Result, suggest};
 
 /// Where a new workspace keeps the schemas for editors, and the line that points a task's file at its own.
 pub(crate) const SCHEMA_FOLDER: &str = ".schema";
 pub(crate) const TASK_HEADER: &str = "#:schema ../.schema/task.json\n";
+
+pub(crate) const TOOLSET_HEADER: &str = "#:schema ../.schema/toolset.json\n";
 
 pub(crate) struct Workspace {
     pub config: Config,

@@ -7,7 +7,7 @@ use toml::Value;
 use toml::de::{DeTable, DeValue};
 
 /// The order in which a person writes a task's keys. A new key goes after the last one before it here.
-const ORDER: [&str; 19] = [
+const ORDER: [&str; 23] = [
     "name",
     "description",
     "enabled",
@@ -18,7 +18,11 @@ const ORDER: [&str; 19] = [
     "hosts",
     "model",
     "mcp_servers",
+    "folders",
+    "tools",
+    "deny",
     "allowed_tools",
+    "confirm_tools",
     "require_tools",
     "output_channel",
     "max_rounds",

@@ -105,12 +105,13 @@ impl Checker<'_> {
         let known = serde_json::json!(later);
         for name in engine.free_names(source).map_err(|fault| (fault, SYNTAX.into()))? {
             if let Some((part, choices)) = first_unknown(&name, &known) {
-                let start = source.find(['{']).unwrap_or(0);
+                let mut remedy = suggest(part, choices.keys());
+                if !remedy.ends_with('?') {
+                    remedy += ", or put plain text between {% raw %} and {% endraw %}";
+                }
+                let start = source.find('{').unwrap_or(0);
                 let offset = source[start..].find(&name).map_or(0, |at| start + at);
-                return Err((
-                    Fault::at(offset, format!("`{name}` is undefined")),
-                    suggest(part, choices.keys()),
-                ));
+                return Err((Fault::at(offset, format!("`{name}` is undefined")), remedy));
             }
         }
         let on_later_runs = engine.render(source, &later).err();

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use walkdir::WalkDir;
 
-use super::{Problem, Problems, no_such_task};
+use super::{Lock, Problem, Problems, no_such_task};
 use crate::error::{Error, Result};
 use crate::paths::{self, CONFIG_FILE};
 
 const MAX_DEPTH: usize = 16;
+const SHARED_FOLDERS: [&str; 3] = ["prompts", "tools", "toolsets"];
 
 /// The digest of each file, by path.
 pub(crate) type Manifest = BTreeMap<String, String>;
@@ -31,22 +32,20 @@ struct Source {
 
 impl Sources {
     pub(crate) fn read(root: &Path) -> Self {
-        let mut sources = Self::read_config(root);
-        sources.read_folder(root, "prompts");
+        let mut sources = Self::read_shared(root);
         sources.read_folder(root, "tasks");
-        sources
-    }
-
-    fn read_config(root: &Path) -> Self {
-        let mut sources = Self::default();
-        sources.add(CONFIG_FILE, paths::read_text(&root.join(CONFIG_FILE)));
         sources
     }
 
     /// The files that any task may depend on, and no task.
     pub(crate) fn read_shared(root: &Path) -> Self {
-        let mut sources = Self::read_config(root);
-        sources.read_folder(root, "prompts");
+        let mut sources = Self::default();
+        sources.add(CONFIG_FILE, paths::read_text(&root.join(CONFIG_FILE)));
+        if let Some(text) = paths::if_present(paths::read_text(&root.join(Lock::FILE))).transpose()
+        {
+            sources.add(Lock::FILE, text);
+        }
+        SHARED_FOLDERS.into_iter().for_each(|folder| sources.read_folder(root, folder));
         sources
     }
 
@@ -67,11 +66,16 @@ impl Sources {
 
     fn read_folder(&mut self, root: &Path, folder: &str) {
         for path in list(root, folder, &mut self.unread) {
-            if folder == "prompts" || task_id(&path).is_some() {
+            if folder == "prompts" || name_in(folder, &path).is_some() {
                 self.add(&path, paths::read_text(&root.join(&path)));
-            } else if path.to_lowercase().ends_with(".toml.txt") {
-                let error = Error::new("this file is ignored, since its name ends in .txt")
-                    .hint("remove the .txt");
+            } else if folder != "tools"
+                && [".toml.txt", ".yaml", ".yml"]
+                    .iter()
+                    .any(|ending| path.to_lowercase().ends_with(ending))
+            {
+                let error =
+                    Error::new("this file is ignored, since its name does not end in .toml")
+                        .hint("write it as TOML, and rename it");
                 self.unread.push(Problem::in_file(&path, error).into_warning());
             }
         }
@@ -110,7 +114,27 @@ impl Sources {
 
     /// Each task's id and path.
     pub(crate) fn tasks(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.files.keys().filter_map(|path| Some((task_id(path)?, path.as_str())))
+        self.named("tasks")
+    }
+
+    /// The name and path of each definition in a folder.
+    pub(crate) fn named(&self, folder: &str) -> impl Iterator<Item = (&str, &str)> {
+        self.files.keys().filter_map(move |path| Some((name_in(folder, path)?, path.as_str())))
+    }
+
+    pub(crate) fn remove(&mut self, path: &str) {
+        self.files.remove(path);
+    }
+
+    /// The definitions, and their folders, that are symbolic links.
+    pub(crate) fn linked_paths(root: &Path) -> Vec<PathBuf> {
+        let tops = SHARED_FOLDERS.into_iter().chain(["tasks", CONFIG_FILE, Lock::FILE]);
+        let all = tops
+            .flat_map(|top| {
+                WalkDir::new(root.join(top)).follow_root_links(false).max_depth(MAX_DEPTH)
+            })
+            .flatten();
+        all.filter(|entry| entry.path_is_symlink()).map(|entry| entry.into_path()).collect()
     }
 
     pub(super) fn prompt_names(&self) -> impl Iterator<Item = &str> {
@@ -131,7 +155,11 @@ impl<P: AsRef<str>, T: Into<Arc<str>>> FromIterator<(P, T)> for Sources {
 }
 
 pub(crate) fn task_id(path: &str) -> Option<&str> {
-    let (id, extension) = path.strip_prefix("tasks/")?.rsplit_once('.')?;
+    name_in("tasks", path)
+}
+
+fn name_in<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
+    let (id, extension) = path.strip_prefix(folder)?.strip_prefix('/')?.rsplit_once('.')?;
     extension.eq_ignore_ascii_case("toml").then_some(id)
 }
 

@@ -10,11 +10,7 @@ use super::config::Defaults;
 use super::document::Document;
 use super::files::{DefaultsFile, TaskFile};
 use super::prompts::{BUILT_IN_SYSTEM, Checker, SYSTEM_FILE};
-use super::values::List;
-use super::{
-    ChannelDef, Config, Manifest, Model, Pattern, Problem, Problems, Reach, Sources, TaskInfo,
-    reach,
-};
+use super::{ChannelDef, Config, Manifest, Model, Problem, Problems, Reach, Sources, TaskInfo};
 use crate::calendar::{self, CatchUp, Crontab, Rule, Schedule};
 use crate::error::{Error, Result};
 use crate::paths::CONFIG_FILE;
@@ -45,7 +41,6 @@ pub(crate) struct AgentDef {
     pub system_prompt: String,
     pub prompt: String,
     pub reach: Reach,
-    pub require_tools: Vec<Pattern>,
     pub max_rounds: u32,
     pub token_budget: u64,
     pub cost_budget: f64,
@@ -123,7 +118,12 @@ impl Task {
         let includes: Vec<String> =
             self.includes.keys().map(|name| format!("prompts/{name}")).collect();
         sources.manifest(
-            [CONFIG_FILE, &self.path].into_iter().chain(includes.iter().map(String::as_str)),
+            [CONFIG_FILE, &self.path].into_iter().chain(
+                includes
+                    .iter()
+                    .chain(self.agent.iter().flat_map(|agent| &agent.reach.files))
+                    .map(String::as_str),
+            ),
         )
     }
 
@@ -157,7 +157,16 @@ impl Task {
                 (format!("server `{}`", server.name), std::slice::from_ref(secret))
             })
         });
-        keys.chain(servers).chain(channels).filter(|(_, choices)| !choices.is_empty()).collect()
+        let tools = agent
+            .reach
+            .tool_secrets()
+            .into_iter()
+            .map(|(user, secret)| (user, std::slice::from_ref(secret)));
+        keys.chain(servers)
+            .chain(tools)
+            .chain(channels)
+            .filter(|(_, choices)| !choices.is_empty())
+            .collect()
     }
 }
 
@@ -216,6 +225,9 @@ impl AgentDef {
                 ("model", file.model.is_some()),
                 ("system_prompt", file.system_prompt.is_some()),
                 ("mcp_servers", file.mcp_servers.is_some()),
+                ("folders", file.folders.is_some()),
+                ("allowed_tools", file.allowed_tools.is_some()),
+                ("confirm_tools", file.confirm_tools.is_some()),
                 ("require_tools", file.require_tools.is_some()),
             ];
             if let Some((key, _)) =
@@ -264,7 +276,7 @@ impl AgentDef {
             system_prompt: system_prompt.unwrap_or_else(|| BUILT_IN_SYSTEM.into()),
             prompt,
             reach,
-            require_tools: reach::patterns(List::of(&file.require_tools)),
+
             max_rounds: settings.max_rounds,
             token_budget: settings.token_budget,
             cost_budget: settings.cost_budget,

@@ -8,23 +8,23 @@ use serde::{Deserialize, Deserializer};
 use crate::calendar::CatchUp;
 use crate::error::Result;
 
-/// A list of strings, or one string.
+/// A list, or one item by itself.
 #[derive(Clone, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a list of strings, as in [\"a\", \"b\"]")]
-pub(super) enum List {
-    Many(Vec<String>),
-    One(String),
+#[serde(untagged, expecting = "expected a list, as in [\"a\", \"b\"]")]
+pub(super) enum List<T = String> {
+    Many(Vec<T>),
+    One(T),
 }
 
-impl List {
-    pub(super) fn items(&self) -> &[String] {
+impl<T> List<T> {
+    pub(super) fn items(&self) -> &[T] {
         match self {
             Self::Many(items) => items,
             Self::One(item) => std::slice::from_ref(item),
         }
     }
 
-    pub(super) fn of(list: &Option<Self>) -> &[String] {
+    pub(super) fn of(list: &Option<Self>) -> &[T] {
         list.as_ref().map_or(&[], Self::items)
     }
 }

@@ -39,15 +39,16 @@ fn a_bad_call_goes_back_to_the_model_and_the_run_can_still_succeed() {
 }
 
 #[test]
-fn a_large_result_is_cut_with_a_marker() {
-    let model = Model::says([call("big", json!({"bytes": 3_000_000})), text("Done")]);
+fn a_large_result_is_cut_with_a_marker_and_the_rest_can_be_read() {
+    let read_on =
+        call("run_javascript", json!({"code": "[result(1).length, result(1).slice(999998)]"}));
+    let model = Model::says([call("big", json!({"bytes": 3_000_000})), read_on, text("Done")]);
     Workspace::with_model(&model).exec(WITH_KIT).exits(0);
+    let marker = "[truncated: the result was cut to the first 30000 of 3000000 bytes. \
+        The whole text is result(1) in run_javascript: read on with result(1).slice(10000, 20000)]";
     assert_eq!(
         model.results(),
-        [format!(
-            "{}\n[truncated: the result was cut to the first 30000 of 3000000 bytes]",
-            "가".repeat(10_000)
-        )]
+        [format!("{}\n{marker}", "가".repeat(10_000)), r#"[1000000,"가가"]"#.into()]
     );
 }
 
@@ -132,7 +133,7 @@ fn a_dry_run_shows_prompts_and_tools_and_calls_nothing() {
         .json("run t --dry-run");
     assert_eq!(
         (&preview["prompt"], &preview["tools"]),
-        (&json!("Go."), &json!(["get_environment", "finish", "kit.echo"]))
+        (&json!("Go."), &json!(["get_environment", "run_javascript", "finish", "kit.echo"]))
     );
     assert!(model.requests().is_empty() && !workspace.state().exists());
 }

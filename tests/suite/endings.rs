@@ -214,3 +214,57 @@ fn a_killed_run_is_interrupted_and_blocks_nothing() {
     assert_has(workspace.ok("logs t"), "Interrupted");
     assert_eq!(workspace.ok("exec t"), "Again\n");
 }
+
+#[test]
+fn a_report_that_renders_blank_is_nothing_new() {
+    let task =
+        format!("{ASK}report = '{{% if \"ALERT\" in output %}}{{{{ output }}}}{{% endif %}}'");
+    assert_eq!(
+        ending_of([text("All fine")], &task, 0, "Succeeded", "nothing_new").2.last()["result_summary"],
+        Value::Null
+    );
+}
+
+#[test]
+fn thinking_alone_or_an_announced_call_that_is_missing_is_no_answer() {
+    ending_of([text("<think>hm</think>")], ASK, 1, "Failed", "empty_reply");
+    let lost = json!({"choices": [{"message": {"content": "Let me check."}, "finish_reason": "tool_calls"}]});
+    ending_of([Say::Raw(Answer::new(200, lost))], ASK, 1, "Failed", "model_error");
+}
+
+#[test]
+fn a_reply_that_breaks_off_is_paid_for_and_does_not_give_the_slot_back() {
+    use std::io::{Read, Write};
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let workspace = Workspace::with_provider(
+        "groq",
+        &format!("http://{}", listener.local_addr().unwrap()),
+        "max_tokens = 1000",
+    );
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            stream
+                .read_exact(&mut [0; 100])
+                .and_then(|()| stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{"))
+                .ok();
+            stream
+                .shutdown(std::net::Shutdown::Write)
+                .and_then(|()| stream.read_to_end(&mut Vec::new()))
+                .ok();
+        }
+    });
+    workspace
+        .at("2027-03-01T08:00:00")
+        .task("t", &format!("{ASK}schedule = '0 9 * * *'"))
+        .ok("apply");
+    assert_lacks(workspace.at("2027-03-01T09:00:00").fails("exec t --scheduled"), "tried again");
+    assert_eq!(workspace.last()["output_tokens"], 4000);
+}
+
+#[test]
+fn a_rehearsal_does_not_hide_a_real_failure() {
+    let (_, _model, workspace) =
+        ending_of([text(""), text("Fine")], ASK, 1, "Failed", "empty_reply");
+    workspace.ok("run t");
+    assert_eq!(workspace.json("list")["tasks"][0]["last_execution_status"], "Failed");
+}

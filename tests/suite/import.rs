@@ -81,7 +81,7 @@ fn version_2_keeps_one_time_schedules_models_and_default_servers_but_no_secret_i
     let config = json!({
         "defaultModelName": "Local",
         "models": {"Local": {"providerType": "Ollama", "modelId": "gemma4", "baseUrl": "http://localhost:11434"}, "Big one": {"providerType": "OpenAI", "modelId": "g-1"}},
-        "defaultMcpServers": [{"name": "essentials", "command": "dnx", "args": ["Essentials"], "env": {"API_KEY": KEY, "MODE": "fast"}}],
+        "defaultMcpServers": [{"name": "web", "url": format!("https://example.com/mcp?k={KEY}")}, {"name": "essentials", "command": "dnx", "args": ["Essentials", format!("--api-key={KEY}"), "--token", KEY, format!("postgres://me:{KEY}@db/x")], "env": {"API_KEY": KEY, "MODE": "fast"}}],
     });
     let db = old_runner(&workspace, &config, "ModelName, ScheduleOnce, ExcludeDefaultServers");
     db.execute_batch("UPDATE Tasks SET Schedule = NULL, ScheduleOnce = '2099-01-01T09:00:00.0000000+09:00', ModelName = 'openai', ExcludeDefaultServers = 1 WHERE Id = 'G2'").unwrap();
@@ -89,7 +89,7 @@ fn version_2_keeps_one_time_schedules_models_and_default_servers_but_no_secret_i
     workspace.ok("check -C made");
     assert_has(
         workspace.read("made/tasks/daily-news.toml"),
-        "mcp_servers = [\"my-kit\", \"essentials\"]",
+        "mcp_servers = [\"my-kit\", \"web\", \"essentials\"]",
     );
     assert_has(
         workspace.read("made/tasks/daily-news-2.toml"),

@@ -16,7 +16,7 @@ fn read(path: &Path) -> String {
 
 #[test]
 fn the_schemas_are_current() {
-    for kind in ["runner", "task"] {
+    for kind in ["runner", "task", "tool", "toolset"] {
         let stored = read(&repository(&format!("schema/{kind}.json")));
         assert!(
             stored == Workspace::bare().ok(&format!("schema {kind}")),
@@ -101,10 +101,23 @@ fn a_module_uses_only_those_in_rows_below_its_own() {
 #[test]
 fn every_toml_example_in_the_manual_is_valid() {
     let workspace = Workspace::bare();
-    let pages = repository("docs").read_dir().unwrap().map(|entry| entry.unwrap().path()).chain([repository("README.md")]);
+    let pages = repository("docs")
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .chain([repository("README.md")]);
     let text: String = pages.map(|page| read(&page)).collect();
-    for (index, example) in text.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).enumerate() {
-        workspace.write(&if example.contains("[models.") { "runner.toml".into() } else { format!("tasks/{index}.toml") }, example);
+    for (index, example) in
+        text.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).enumerate()
+    {
+        match example.lines().next().unwrap().strip_prefix("# ") {
+            Some("in runner.toml") => workspace.configure(example),
+            Some(path) => workspace.write(path, example),
+            None if example.contains("[models.") => {
+                workspace.write("runner.toml", example.to_owned() + &workspace.read("runner.toml"))
+            }
+            None => workspace.task(&index.to_string(), example),
+        };
     }
-    assert_eq!(workspace.ok("check"), "The workspace is valid, with 2 tasks.\n");
+    assert_eq!(workspace.ok("check"), "The workspace is valid, with 3 tasks.\n");
 }

@@ -218,3 +218,20 @@ fn a_model_with_its_own_address_gets_only_the_key_that_it_names() {
         ("/v1/responses", None)
     );
 }
+
+#[test]
+fn an_openai_model_without_reasoning_is_asked_again_without_it() {
+    let model = Model::says([
+        Say::Raw(refusal(400, "Encrypted content is not supported with this model.")),
+        text("Hi"),
+    ]);
+    Workspace::with_provider("openai", &model.url, "").exec(ASK).exits(0);
+    assert_eq!(
+        model
+            .requests()
+            .iter()
+            .map(|request| request.body.get("include").is_some())
+            .collect::<Vec<_>>(),
+        [true, false]
+    );
+}

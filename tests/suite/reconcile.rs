@@ -17,7 +17,7 @@ fn plan_shows_what_apply_does_and_a_second_apply_changes_nothing() {
 
     workspace.task(
         "changed",
-        "prompt = 'b'\nschedule = '0 9 * * 1-5'\nmcp_servers = 'web'\nallowed_tools = 'list_*'",
+        "prompt = 'b'\nschedule = '0 9 * * 1-5'\nmcp_servers = 'web'\nallowed_tools = 'web.list_*'",
     );
     workspace
         .remove("tasks/gone.toml")
@@ -32,7 +32,7 @@ fn plan_shows_what_apply_does_and_a_second_apply_changes_nothing() {
     prompt: "a" -> "b"
     schedule: 0 9 * * * -> 0 9 * * 1-5
     gains server web (at https://example.com, url: value #c3d80a)
-    gains tools list_*
+    gains tools web.list_*
     runs at 09:00 on Monday to Friday
     next run Mon 2027-03-01 09:00 +00:00 UTC
 - gone

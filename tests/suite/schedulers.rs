@@ -3,6 +3,7 @@
 use crate::support::*;
 
 pub(crate) const DAILY: &str = "schedule = '0 9 * * *'\nreport = '{{ task.id }}'\n";
+#[cfg(unix)]
 pub(crate) const AWKWARD_ID: &str = "-팀/it's 100% $HOME %PATH% & ^p";
 
 #[test]

@@ -22,7 +22,15 @@ fn the_tools_have_portable_schemas_and_those_that_change_things_say_so() {
         .map(|tool| tool["name"].as_str().unwrap());
     assert_eq!(
         destructive.collect::<Vec<_>>(),
-        ["create_task", "update_task", "delete_task", "run_task", "cancel_execution"]
+        [
+            "create_task",
+            "update_task",
+            "delete_task",
+            "run_task",
+            "cancel_execution",
+            "save_toolset",
+            "delete_toolset"
+        ]
     );
     for tool in &tools {
         assert_ne!(tool["annotations"]["readOnlyHint"], tool["annotations"]["destructiveHint"]);
@@ -56,7 +64,10 @@ fn a_created_file_reads_as_a_person_would_write_it() {
     );
     assert_eq!(
         (&created["next_run"], &created["tools"]),
-        (&json!("2027-03-01T09:00:00+00:00"), &json!(["get_environment", "finish", "kit.echo"]))
+        (
+            &json!("2027-03-01T09:00:00+00:00"),
+            &json!(["get_environment", "run_javascript", "finish", "kit.echo"])
+        )
     );
     assert_has(&created["diff"], "+max_rounds = 5");
     workspace.ok("plan --exit-code");
@@ -75,7 +86,7 @@ fn no_name_or_id_leads_outside_tasks() {
     ] {
         assert_eq!(client.ok("create_task", json!({"name": name, "prompt": "Go."}))["task_id"], id);
     }
-    for id in ["../runner", "..\\runner", "/etc/passwd", ""] {
+    for id in ["../runner", "..\\runner", "/etc/passwd"] {
         assert_has(client.fails("update_task", json!({"task_id": id, "name": "x"})), "no task");
         assert_has(client.fails("delete_task", json!({"task_id": id})), "no task");
         assert_has(client.fails("get_task", json!({"task_id": id})), "no task");
@@ -385,4 +396,44 @@ fn with_no_workspace_the_default_one_is_made_from_the_keys_found() {
         "+#:schema ../.schema/task.json",
     );
     assert_eq!(workspace.json("list")["total_count"], 1);
+}
+
+#[test]
+fn a_blank_parameter_means_nothing_and_remove_clears_only_what_it_names() {
+    let (_model, workspace) = workspace();
+    let file = "description = 'd'\nschedule = '@daily'\nmcp_servers = 'kit'\nallowed_tools = 'echo'\nprompt = 'Go.'\n";
+    workspace.task("t", &format!("{file}max_rounds = 3\n")).ok("apply");
+    let blanks = json!({"task_id": "t", "description": "", "mcp_servers": "", "allowed_tools": " ", "schedule_once": "__remove__", "max_rounds": "__remove__"});
+    Client::of(&workspace).ok("update_task", blanks);
+    assert_eq!(workspace.read("tasks/t.toml"), file);
+}
+
+#[test]
+fn a_new_task_takes_neither_a_deleted_one_s_history_nor_a_secret() {
+    let (_model, workspace) = workspace();
+    workspace.exec("report = 'old'").exits(0);
+    let mut client = Client::of(&workspace);
+    client.ok("delete_task", json!({"task_id": "t"}));
+    assert_has(
+        client.fails("create_task", json!({"name": "t", "prompt": format!("Use {KEY}")})),
+        "secret",
+    );
+    assert_eq!(client.ok("create_task", json!({"name": "t", "prompt": "Go."}))["task_id"], "t-2");
+}
+
+#[test]
+fn a_task_on_an_older_snapshot_can_still_be_disabled() {
+    let (_model, workspace) = workspace();
+    workspace
+        .task("a", "prompt = 'Go.'\nmcp_servers = 'kit'\n")
+        .task("b", "prompt = 'Go.'\n")
+        .ok("apply");
+    workspace
+        .edit("runner.toml", "servers.kit", "servers.new")
+        .edit("tasks/a.toml", "kit", "new")
+        .ok("apply b");
+    let mut client = Client::of(&workspace);
+    client.ok("update_task", json!({"task_id": "a", "is_enabled": false}));
+    client.ok("update_task", json!({"task_id": "b", "name": "B"}));
+    assert_eq!(workspace.json("list")["tasks"][0]["is_enabled"], false);
 }

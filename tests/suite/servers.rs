@@ -15,7 +15,10 @@ fn allowed_tools_decide_what_is_offered() {
     ] {
         let model = Model::says([text("Hi")]);
         Workspace::with_model(&model).exec(&using("'kit'", allowed)).exits(0);
-        assert_eq!(model.offered().join(" "), format!("get_environment finish {expected}").trim());
+        assert_eq!(
+            model.offered().join(" "),
+            format!("get_environment run_javascript finish {expected}").trim()
+        );
     }
 }
 

@@ -110,15 +110,18 @@ fn a_clock_that_was_ahead_suppresses_nothing() {
     }
     let workspace = Workspace::new();
     workspace.at("2037-01-01T00:00:00").task("t", DAILY).ok("apply");
-    assert_has(wake(&workspace, "2027-03-01T09:00:01"), "2027-03-01");
+    workspace.at("2027-03-01T08:00:00").ok("tick");
+    assert_has(wake(&workspace, "2027-03-01T09:30:00"), "2027-03-01");
 }
 
 #[test]
 fn a_clock_that_was_behind_repeats_nothing() {
     let workspace = applied(DAILY);
     wake(&workspace, "2027-03-01T09:00:00");
-    workspace.at("2001-01-01T00:00:00").ok("tick");
-    assert_eq!(wake(&workspace, "2027-03-01T12:00:00"), "");
+    for wrong in ["2001-01-01T00:00:00", "2027-02-01T08:00:00"] {
+        workspace.at(wrong).ok("tick");
+        assert_eq!(wake(&workspace, "2027-03-01T09:05:00"), "");
+    }
     assert_eq!(workspace.statuses(), ["Succeeded"]);
 }
 

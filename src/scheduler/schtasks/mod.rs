@@ -94,9 +94,10 @@ impl Schtasks<'_> {
         // Not `with_file_name`: a Windows path may be rendered on another OS.
         let program = self.0.program.to_str()?;
         let folder = &program[..program.rfind(['/', '\\'])? + 1];
+        // Where the program is not on this machine either, the entry is for another.
         let launcher = PathBuf::from(format!("{folder}{LAUNCHER}"));
         (program[folder.len()..].eq_ignore_ascii_case("runner.exe")
-            && (!cfg!(windows) || launcher.exists()))
+            && (launcher.exists() || !self.0.program.exists()))
         .then_some(launcher)
     }
 

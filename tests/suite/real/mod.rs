@@ -1,11 +1,13 @@
 //! Tests beside real components. Each module runs inside its wrapper in `tests/real`; see `.ci/run`.
 #![cfg(target_os = "linux")]
 
+mod conformance;
 mod conversation;
 mod cron;
 mod keyring;
 mod local_model;
 mod mcp;
+mod packages;
 mod provider_mock;
 mod sdk_types;
 mod systemd;

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Request {
+    pub method: String,
     pub path: String,
     /// With lower-case names.
     pub headers: BTreeMap<String, String>,
@@ -16,7 +17,7 @@ pub(crate) struct Request {
 
 #[derive(Clone)]
 pub(crate) enum Answer {
-    With { status: u16, headers: Vec<(&'static str, String)>, body: String },
+    With { status: u16, headers: Vec<(&'static str, String)>, body: Vec<u8> },
     Never,
 }
 
@@ -25,7 +26,7 @@ impl Answer {
         Self::With {
             status,
             headers: vec![("content-type", "application/json".into())],
-            body: body.to_string(),
+            body: body.to_string().into(),
         }
     }
 
@@ -61,6 +62,7 @@ impl HttpServer {
                     (header.field.to_string().to_lowercase(), header.value.to_string())
                 });
                 let request = Request {
+                    method: incoming.method().to_string(),
                     path: incoming.url().into(),
                     headers: headers.collect(),
                     body: serde_json::from_str(&text).unwrap_or_default(),

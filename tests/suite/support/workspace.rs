@@ -189,6 +189,28 @@ impl Workspace {
         self.run("exec t")
     }
 
+    /// Call a tool of the task `t` by hand. An error's text starts with `Error: `.
+    #[track_caller]
+    pub(crate) fn call(&self, tool: &str, arguments: Value) -> String {
+        let outcome = self
+            .spawn(&["tools", "t", "--json", "--call", tool, "--args", &arguments.to_string()])
+            .wait();
+        let result: Value =
+            serde_json::from_str(&outcome.stdout).unwrap_or_else(|_| panic!("{outcome:?}"));
+        format!(
+            "{}{}",
+            if outcome.code == Some(0) { "" } else { "Error: " },
+            result["text"].as_str().unwrap()
+        )
+    }
+
+    /// With the task `t`, whose model is never called.
+    pub(crate) fn with_tools(settings: &str) -> Self {
+        let this = Self::with_provider("ollama", &closed_address(), "");
+        this.task("t", &format!("prompt = 'Go.'\n{settings}"));
+        this
+    }
+
     /// Every execution, oldest first.
     pub(crate) fn runs(&self) -> Vec<Value> {
         self.json("history -n 1000")["executions"]

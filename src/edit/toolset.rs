@@ -1,0 +1,93 @@
+//! Changing a toolset, and with it every applied task that uses it.
+
+use std::collections::BTreeSet;
+
+use super::file::TaskText;
+use super::{Edited, Editor, policy, refuse_drafts};
+use crate::error::{Error, Result, quoted};
+use crate::workspace::{self, Change, Manifest, Sources, Workspace};
+use crate::{calendar, paths};
+
+impl Editor<'_> {
+    /// With no changes, delete it.
+    pub(super) fn toolset(&self, name: &str, changes: Option<&[Change]>) -> Result<Edited> {
+        let mut sources = Sources::read_shared(self.root);
+        let known: Vec<(String, String)> = sources
+            .named("toolsets")
+            .map(|(name, path)| (name.to_owned(), path.to_owned()))
+            .collect();
+        let file = match known.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
+            Some((_, path)) => TaskText::read(self.root, path)?,
+            None if changes.is_none() => {
+                return Err(Error::new(format!("no toolset `{name}`"))
+                    .hint(crate::error::suggest(name, known.iter().map(|(name, _)| name))));
+            }
+            None if workspace::id_for(name, |_| false) != name.replace('_', "-") => {
+                return Err(Error::new(format!("`{name}` will not do as a toolset's name"))
+                    .hint("use lower-case letters, digits, `-` and `_`"));
+            }
+            None => TaskText::blank(
+                self.root,
+                format!("toolsets/{name}.toml"),
+                workspace::TOOLSET_HEADER,
+            ),
+        };
+        let bytes = changes.map(|changes| file.patched(changes));
+        sources.remove(&file.path);
+        bytes.iter().for_each(|bytes| sources.add(&file.path, paths::decode(bytes)));
+
+        let users: Vec<_> = self
+            .store
+            .tasks()?
+            .into_iter()
+            .filter(|task| task.manifest.contains_key(&file.path))
+            .collect();
+        let ids: BTreeSet<String> = users.iter().map(|task| task.id.clone()).collect();
+        if bytes.is_none() && !ids.is_empty() {
+            return Err(Error::new(format!("toolset `{name}` is used by {}", quoted(&ids)))
+                .hint("take it out of those tasks first"));
+        }
+        // The tasks' applied text is used, so that a draft of one stays a draft.
+        for task in &users {
+            let own = self.store.sources(&task.manifest)?;
+            own.tasks().for_each(|(_, path)| {
+                sources.insert(path, own.text(path).cloned().unwrap_or_default())
+            });
+        }
+        let workspace = Workspace::load(
+            sources,
+            users.first().map(|task| task.zone.clone()).or_else(calendar::machine_zone).as_ref(),
+        )?;
+
+        let mut in_use: Manifest = workspace.sources.manifest([paths::CONFIG_FILE]);
+        in_use.extend(workspace.tasks.values().flat_map(|task| task.manifest(&workspace.sources)));
+        in_use.retain(|path, _| workspace::task_id(path).is_none() && *path != file.path);
+        in_use.extend(
+            file.digest().filter(|_| bytes.is_some()).map(|digest| (file.path.clone(), digest)),
+        );
+        let applied = self.store.installation()?.shared;
+        refuse_drafts(if applied.is_empty() { &applied } else { &in_use }, &applied)?;
+
+        let mut notes = Vec::new();
+        if bytes.is_some() {
+            policy::check_toolset(&workspace.config, name)?;
+        }
+        for task in workspace.tasks.values() {
+            policy::permitted_tools(&self.store, self.root, &workspace, task, &mut notes)
+                .map_err(|error| error.during(format!("task `{}`", task.id)))?;
+        }
+        notes.extend(self.commit(ids.clone(), &file, bytes.as_deref(), Some(&workspace))?);
+        notes.extend(
+            (!ids.is_empty()).then(|| format!("this changes the tools of {}", quoted(&ids))),
+        );
+        let changed_keys = file.changed_keys(changes.unwrap_or_default());
+        Ok(Edited {
+            id: name.into(),
+            diff: file.diff(bytes.as_deref()),
+            path: file.path,
+            changed_keys,
+            tools: None,
+            notes,
+        })
+    }
+}
