@@ -171,6 +171,14 @@ pub(crate) fn check_condition(source: &str, name: &str) -> Result<(), Fault> {
     })
 }
 
+/// The members of `name` that an expression reads.
+pub(crate) fn members_read(source: &str, name: &str) -> Vec<String> {
+    let environment = Environment::new();
+    let paths = environment.compile_expression(source).map(|it| it.undeclared_variables(true));
+    let member = |path: &String| Some(path.strip_prefix(name)?.split('.').nth(1)?.to_owned());
+    paths.iter().flatten().filter_map(member).collect()
+}
+
 /// Whether an expression is true of `value`. A member that is not there is just undefined.
 pub(crate) fn holds(source: &str, name: &str, value: &impl Serialize) -> Result<bool, Fault> {
     let mut environment = Environment::new();

@@ -68,6 +68,8 @@ impl Editor<'_> {
         let applied = self.store.installation()?.shared;
         refuse_drafts(if applied.is_empty() { &applied } else { &in_use }, &applied)?;
 
+        workspace.config.watch_secrets(&self.store.folder.vault(self.root));
+        policy::refuse_secrets(changes.unwrap_or_default())?;
         let mut notes = Vec::new();
         if bytes.is_some() {
             policy::check_toolset(&workspace.config, name)?;

@@ -95,6 +95,7 @@ pub(crate) fn apply(
         },
         shared: std::mem::take(&mut plan.shared),
         secret_files: workspace.config.secret_files(),
+        command_words: workspace.config.command_words(),
     };
 
     // Entries first: one that is ahead of the database wakes runner for nothing, which is harmless.

@@ -24,6 +24,7 @@ pub(crate) struct Home {
     environment: Environment,
     pub(super) vault: Vault,
     secret_files: Vec<PathBuf>,
+    program_files: Vec<PathBuf>,
 }
 
 impl Home {
@@ -36,10 +37,13 @@ impl Home {
         };
         let vault = store.folder.vault(&root);
         config.watch_secrets(&vault);
-        // A snapshot holds only the tools that its task uses, and the others' files are as secret.
-        let files = config.secret_files().into_iter().chain(installation.secret_files);
-        let secret_files = files.map(|file| paths::expand(&root, &file)).collect();
-        Ok(Self { root, environment, vault, secret_files })
+        // A snapshot holds only the tools that its task uses, and the others' files need the same care.
+        let both = |own: Vec<String>, applied: Vec<String>| {
+            own.iter().chain(&applied).map(|file| paths::expand(&root, file)).collect()
+        };
+        let secret_files = both(config.secret_files(), installation.secret_files);
+        let program_files = both(config.command_words(), installation.command_words);
+        Ok(Self { root, environment, vault, secret_files, program_files })
     }
 
     /// In the folder from which the tasks were applied.
@@ -90,8 +94,8 @@ impl Home {
         zone: &'a TimeZone,
         memory: &'a Memory,
     ) -> Bench<'a> {
-        let Self { root, environment, vault, secret_files } = self;
-        Bench { reach, zone, root, environment, vault, secret_files, memory }
+        let Self { root, environment, vault, secret_files, program_files } = self;
+        Bench { reach, zone, root, environment, vault, secret_files, program_files, memory }
     }
 
     /// Start the servers, do something with the tools outside any run, and stop them again.

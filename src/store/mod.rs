@@ -52,6 +52,7 @@ pub(crate) struct Installation {
     pub shared: Manifest,
     /// The files that hold secrets, as the definitions name them.
     pub secret_files: Vec<String>,
+    pub command_words: Vec<String>,
 }
 
 impl Store {

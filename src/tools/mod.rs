@@ -30,7 +30,7 @@ pub(crate) use self::memory::Memory;
 pub(crate) use self::remote::Servers;
 pub(crate) use self::schema::schema_of;
 pub(crate) use self::toolbox::{Decision, Toolbox};
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, Result, suggest};
 use crate::llm::Output;
 use crate::process::Environment;
 use crate::secrets::Vault;
@@ -41,6 +41,12 @@ pub(crate) trait Tool {
 
     /// Its description, and the JSON Schema of its arguments.
     fn describe(&self) -> (String, Value);
+
+    /// Refuse a call that cannot work before anyone is asked to approve it. Returns its arguments in
+    /// one spelling, so that a condition of `confirm_tools` cannot be slipped past by another.
+    fn admit(&self, arguments: &Value) -> Result<Value> {
+        Ok(arguments.clone())
+    }
 
     /// `arguments` is an object. Dropping the future cancels the call.
     fn call(&self, arguments: Value) -> LocalBoxFuture<'_, Result<Output, Halt>>;
@@ -70,6 +76,8 @@ pub(crate) struct Bench<'a> {
     pub vault: &'a Vault,
     /// The files that hold the workspace's secrets.
     pub secret_files: &'a [PathBuf],
+    /// The files that its tools and servers may run.
+    pub program_files: &'a [PathBuf],
     pub memory: &'a Memory,
 }
 
@@ -147,6 +155,32 @@ impl Tool for Built<'_> {
 
     fn describe(&self) -> (String, Value) {
         (self.recipe.describe)(self.bench.reach)
+    }
+
+    fn admit(&self, arguments: &Value) -> Result<Value> {
+        // An argument that is ignored, such as `append`, would make the call do something else.
+        let known = self.describe().1["properties"].as_object().cloned().unwrap_or_default();
+        let mut given = arguments.as_object().into_iter().flat_map(|given| given.keys());
+        if let Some(name) = given.find(|name| !known.is_empty() && !known.contains_key(*name)) {
+            return Err(
+                Error::new(format!("unknown parameter `{name}`")).hint(suggest(name, known.keys()))
+            );
+        }
+        let mut arguments = arguments.clone();
+        if self.recipe.name == web::HttpRequest::NAME {
+            arguments["method"] =
+                arguments["method"].as_str().unwrap_or("GET").to_uppercase().into();
+        }
+        if let Some(url) = arguments["url"].as_str() {
+            arguments["url"] = crate::http::parse_url(url)?.as_str().into();
+        }
+        for key in ["path", "directory", "database"] {
+            if let Some(path) = arguments[key].as_str() {
+                let place = files::Place::find(self.bench, path)?;
+                arguments[key] = place.shown(&place.relative).into();
+            }
+        }
+        Ok(arguments)
     }
 
     fn call(&self, arguments: Value) -> LocalBoxFuture<'_, Result<Output, Halt>> {

@@ -13,6 +13,8 @@ use crate::error::{Error, Result};
 
 const MAX_ROWS: usize = 10_000;
 const MAX_BYTES: usize = 8 << 20;
+/// For all of SQLite in this process.
+const MAX_HEAP_BYTES: i64 = 256 << 20;
 const HARMLESS_PRAGMAS: [&str; 7] = [
     "table_info",
     "table_xinfo",
@@ -51,6 +53,8 @@ fn run(
     // A read-only connection could still ATTACH another file, or VACUUM INTO one.
     db.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
     db.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_BYTES as i32)?;
+    // SQLite builds a whole row before any of it can be measured.
+    db.pragma_update(None, "hard_heap_limit", MAX_HEAP_BYTES)?;
     db.authorizer(Some(|context: AuthContext| match context.action {
         AuthAction::Pragma { pragma_name, .. }
             if !HARMLESS_PRAGMAS.contains(&&*pragma_name.to_lowercase()) =>

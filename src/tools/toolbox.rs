@@ -72,6 +72,7 @@ impl<'a> Toolbox<'a> {
         for (key, selector) in reach.selectors() {
             must_match(key, selector, if key == "allowed_tools" { &existing } else { &ids })?;
         }
+        refuse_misspelt_denials(reach, &existing, &ids)?;
         let offer = |((alias, id), tool)| Offered { id, alias, tool, succeeded: Cell::new(false) };
         Ok(Self {
             tools: naming::aliases(&ids).into_iter().zip(ids).zip(tools).map(offer).collect(),
@@ -135,10 +136,9 @@ impl<'a> Toolbox<'a> {
         offered: &Offered<'a>,
         arguments: &Value,
     ) -> Result<Output, Halt> {
+        let admitted = offered.tool.admit(arguments)?;
         let mut note = None;
-        if let Some(approver) =
-            self.approver.filter(|_| self.needs_approval(&offered.id, arguments))
-        {
+        if let Some(approver) = self.approver.filter(|_| self.needs_approval(offered, &admitted)) {
             match approver(offered.id.clone(), arguments.clone()).await {
                 Decision::Approved(said) => note = said,
                 Decision::Withheld(why) => return Ok(Output::error(why)),
@@ -153,15 +153,20 @@ impl<'a> Toolbox<'a> {
         Ok(output)
     }
 
-    fn needs_approval(&self, tool: &ToolId, arguments: &Value) -> bool {
-        // A declared tool's defaults count as given.
-        let declared =
-            self.reach.declared.iter().find(|declared| ToolId::local(&declared.name) == *tool);
-        let arguments = declared
-            .and_then(|declared| declared.values(arguments).ok())
-            .map_or_else(|| arguments.clone(), Value::from);
-        // A condition that cannot be evaluated asks, and so fails safe.
-        let holds = |when: &String| template::holds(when, "args", &arguments).unwrap_or(true);
+    fn needs_approval(&self, offered: &Offered, arguments: &Value) -> bool {
+        let tool = &offered.id;
+        let is_unknown = |name: &String| {
+            let (_, schema) = offered.tool.describe();
+            let unlisted = schema["properties"]
+                .as_object()
+                .is_some_and(|all| !all.is_empty() && !all.contains_key(name));
+            unlisted && arguments.get(name).is_none()
+        };
+        // A condition that is misspelt or cannot be evaluated asks, and so fails safe.
+        let holds = |when: &String| {
+            template::members_read(when, "args").iter().any(is_unknown)
+                || template::holds(when, "args", arguments).unwrap_or(true)
+        };
         let covers = |selector: &Selector| {
             selector.selects(tool) && !(tool.is_safe() && selector.pattern.is_glob())
         };
@@ -200,4 +205,20 @@ fn must_match(key: &str, selector: &Selector, tools: &[ToolId]) -> Result<()> {
         .map(|tool| if written.contains('.') { tool.to_string() } else { tool.name.clone() });
     Err(Error::new(format!("`{written}` in `{key}` matches no tool of this task"))
         .hint(suggest(written, names)))
+}
+
+/// A toolset may deny a tool that this task lacks, but not by a slip that leaves the tool granted.
+fn refuse_misspelt_denials(reach: &Reach, existing: &[ToolId], granted: &[ToolId]) -> Result<()> {
+    let denials = reach.allowed.iter().flatten().flat_map(|selector| &selector.except);
+    for denial in denials.filter(|denial| !existing.iter().any(|tool| denial.matches(tool))) {
+        let mut names = granted.iter().flat_map(|tool| [tool.name.clone(), tool.to_string()]);
+        if let Some(name) = names.find(|name| strsim::osa_distance(name, &denial.0) == 1) {
+            return Err(Error::new(format!(
+                "`{}` in a toolset's `deny` matches no tool",
+                denial.0
+            ))
+            .hint(format!("did you mean `{name}`?")));
+        }
+    }
+    Ok(())
 }

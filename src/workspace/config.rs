@@ -11,7 +11,7 @@ use super::files::{ConfigFile, DefaultsFile};
 use super::named::Named;
 use super::values::List;
 use super::{
-    ChannelDef, DeclaredTool, Folder, Lock, Model, POWERFUL_TOOLS, Pattern, Problems,
+    Action, ChannelDef, DeclaredTool, Folder, Lock, Model, POWERFUL_TOOLS, Pattern, Problems,
     SchedulerKind, Selector, Server, Sources, Toolset, Web,
 };
 use crate::calendar::{self, CatchUp};
@@ -153,6 +153,21 @@ impl Config {
             .collect()
     }
 
+    /// The words of every command, any of which may be a file that gets run.
+    pub(crate) fn command_words(&self) -> Vec<String> {
+        let of_tools = self.tools.iter().filter_map(|tool| {
+            if let Action::Command { words, .. } = &tool.action { Some(words) } else { None }
+        });
+        let words =
+            of_tools.flatten().chain(self.servers.iter().flat_map(|server| server.command_words()));
+        words
+            .filter(|word| !word.starts_with('-'))
+            .cloned()
+            .collect::<std::collections::BTreeSet<_>>()
+            .into_iter()
+            .collect()
+    }
+
     fn secrets(&self) -> impl Iterator<Item = (&str, &Secret)> {
         let keys = self
             .models
@@ -227,7 +242,8 @@ pub(super) fn amount(number: f64) -> Result<f64> {
 }
 
 fn valid_name(name: String) -> Result<String> {
-    let allowed = |c: char| c.is_alphanumeric() || " -_.".contains(c);
+    let allowed =
+        |c: char| c.is_alphanumeric() || " -_.".contains(c) || !(c.is_ascii() || c.is_control());
     let edge = ['.', ' '];
     if (1..=100).contains(&name.len())
         && name.chars().all(allowed)

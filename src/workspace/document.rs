@@ -177,6 +177,10 @@ fn syntax_hint(line: &str, message: &str) -> &'static str {
         "replace the curly quotes with straight ones"
     } else if line.contains('\\') {
         BACKSLASH_HINT
+    } else if line.contains('\r') {
+        "save the file with LF or CRLF line ends"
+    } else if line.starts_with("```") {
+        "remove the ``` lines, which belong to Markdown"
     } else if line.starts_with("<<<<<<<") {
         "resolve the merge conflict"
     } else if line.contains(['\u{a0}', '\u{3000}', '\u{200b}']) {

@@ -53,6 +53,10 @@ impl<T> Named<T> {
         }
     }
 
+    pub(super) fn all_valid(&self) -> bool {
+        self.items.values().all(Option::is_some)
+    }
+
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         self.items.keys().map(String::as_str)
     }

@@ -47,7 +47,9 @@ impl Reach {
             .iter()
             .all(|(names, found)| List::of(names).iter().collect::<BTreeSet<_>>().len() == *found)
             && !doc.dropped(&["mcp_servers"])
-            && !doc.dropped(&["folders"]);
+            && !doc.dropped(&["folders"])
+            && config.tools.all_valid()
+            && config.toolsets.all_valid();
         let mut expand = |key: &str, entry: &String| {
             Selector::expand(entry, config, &mut reach.files)
                 .map_err(|error| doc.error_in_item(&[key], entry, error))

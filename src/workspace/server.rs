@@ -131,6 +131,15 @@ impl Server {
         }
     }
 
+    pub(super) fn command_words(&self) -> Vec<&String> {
+        match &self.transport {
+            Transport::Stdio { program: Program::Command(command), args, .. } => {
+                [command].into_iter().chain(args).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
     /// Needed only to log in.
     pub(super) fn client_secret(&self) -> Option<&Secret> {
         if let Transport::Http { oauth, .. } = &self.transport {

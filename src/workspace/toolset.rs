@@ -132,7 +132,7 @@ impl Toolset {
 pub(crate) struct Selector {
     pub pattern: Pattern,
     /// What the toolsets on the way leave out.
-    except: Vec<Pattern>,
+    pub except: Vec<Pattern>,
     /// The entry as the task wrote it.
     pub entry: String,
 }

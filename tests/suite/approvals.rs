@@ -1,7 +1,7 @@
 use crate::delivery::{add_channel, slack};
 use crate::support::*;
 
-const TASK: &str = "prompt = 'Go.'\nmcp_servers = 'kit'\nconfirm_tools = [{ tool = 'echo', when = \"args.state == 'closed'\" }, 'big']\n";
+const TASK: &str = "prompt = 'Go.'\ntimeout_seconds = 30\nmcp_servers = 'kit'\nconfirm_tools = [{ tool = 'echo', when = \"args.state == 'closed'\" }, 'big']\n";
 
 fn asking() -> (Model, Workspace) {
     let calls = Say::Calls(vec![
@@ -113,4 +113,45 @@ fn at_a_terminal_run_asks_and_passes_on_the_answer() {
         assert_has(run.wait().exits(0).stderr, "The model asks to call kit.echo");
         assert_has(&model.results()[1], expected);
     }
+}
+
+#[test]
+fn another_spelling_does_not_slip_past_a_condition_and_waiting_calls_count() {
+    let write = |path| ("write_file", json!({"path": path, "content": "x"}));
+    let calls = vec![
+        write("./a/../p.md"),
+        write("free.md"),
+        ("mine", json!({"n": 1})),
+        ("mine", json!({"n": 2})),
+    ];
+    let model = Model::says([Say::Calls(calls), text("Done")]);
+    let workspace = Workspace::with_model(&model);
+    workspace.configure("[folders.notes]\npath = 'notes'\nwrite = true").write("notes/a/b", "");
+    workspace.write("tools/mine.toml", "description = 'd'\ncommand = ['x']\nmax_calls = 1\nparameters.n = { type = 'integer', description = 'd' }");
+    let rules =
+        "confirm_tools = ['mine', { tool = 'write_file', when = \"args.path == 'notes/p.md'\" }]";
+    workspace
+        .exec(&format!(
+            "prompt = 'Go.'\nfolders = 'notes'\nallowed_tools = ['@files', 'mine']\n{rules}"
+        ))
+        .exits(0);
+    assert_eq!([workspace.read("notes/p.md"), workspace.read("notes/free.md")], ["", "x"]);
+    assert_eq!(workspace.json("approve").as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_misspelt_condition_or_denial_does_not_let_a_call_through() {
+    let write = ("write_file", json!({"path": "p.md", "content": "x"}));
+    let model = Model::says([Say::Calls(vec![write]), text("Done")]);
+    let workspace = Workspace::with_model(&model);
+    workspace.configure("[folders.notes]\npath = 'notes'\nwrite = true").write("notes/a", "");
+    let task = "prompt = 'Go.'\nfolders = 'notes'\n";
+    let rule = "confirm_tools = [{ tool = 'write_file', when = \"args.pth == 'notes/p.md'\" }]";
+    workspace.exec(&format!("{task}{rule}")).exits(0);
+    assert_eq!(workspace.json("approve").as_array().unwrap().len(), 1);
+
+    workspace.write("toolsets/look.toml", "tools = ['@files']\ndeny = ['write_fil']");
+    workspace.exec(&format!("{task}allowed_tools = '@look'")).exits(1);
+    assert_has(workspace.json("history").to_string(), "did you mean `write_file`");
+    assert_eq!(workspace.read("notes/p.md"), "");
 }

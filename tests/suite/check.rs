@@ -79,6 +79,8 @@ fn each_mistake_in_a_task_names_its_cause() {
         ("", "nothing to do"),
         ("prompt = “hi”", "curly quotes"),
         ("prompt = hi", "text in quotes"),
+        ("```toml\nprompt = 'a'\n```", "belong to Markdown"),
+        ("prompt = 'a'\rname = 'b'\r", "line ends"),
         ("prompt = ' '", "prompt is empty"),
         ("prompt = 'a'\nprompt = 'b'", "keep only one"),
         ("prompt = 'a'\nschedule = '0 0 9 * * *'", "remove the seconds"),

@@ -50,6 +50,11 @@ fn a_value_stays_one_argument_and_cannot_become_an_option() {
         declare(&printing("'{{ more }}{{ text }}.txt'")).call("mine", json!({"text": "-f"})),
         "an option",
     );
+    assert_has(
+        declare(&printing("'-{{ text }}'")).call("mine", json!({"text": "-output=x"})),
+        "an option",
+    );
+    assert_has(declare(&printing("'-{{ days }}'")).call("mine", json!({"text": ""})), "[\"-1\"]");
     assert_has(declare(&printing("'{{ text }}-x'")).call("mine", json!({"text": ""})), "an option");
 }
 

@@ -47,7 +47,7 @@ fn files_are_read_listed_searched_and_written() {
         (
             "write_file",
             json!({"path": "notes/a.md", "content": ""}),
-            "Error: the folder `notes` is read-only",
+            "Error: this folder is read-only",
         ),
     ] {
         let result = workspace.call(tool, arguments);
@@ -105,11 +105,12 @@ fn even_a_folder_that_holds_everything_gives_no_definition_state_or_secret_away(
     workspace
         .configure("[folders.all]\npath = '..'\nwrite = true")
         .write("token.txt", "t0ps3cret")
-        .write(".git/config", "");
+        .write(".git/config", "")
+        .write("job.sh", "");
     workspace
         .write(
             "tools/unused.toml",
-            "description = 'd'\ncommand = ['x']\nenv.A = { file = 'token.txt' }",
+            "description = 'd'\ncommand = ['sh', 'job.sh']\nenv.A = { file = 'token.txt' }",
         )
         .ok("apply");
     let mut definitions = vec![
@@ -119,6 +120,7 @@ fn even_a_folder_that_holds_everything_gives_no_definition_state_or_secret_away(
         "tools/x.toml",
         "prompts/system.j2",
         "runner.lock",
+        "job.sh",
         ".git/hooks/x",
         "x/../.git/config",
     ];
@@ -183,6 +185,10 @@ fn sql_reads_and_never_writes_or_attaches() {
     );
     assert_eq!(sql("SELECT * FROM sales;"), r#"{"columns":["item","n"],"rows":[["tea",2.5]]}"#);
     assert_has(
+        sql(&format!("SELECT {}", ["hex(zeroblob(3000000 + n))"; 200].join(",") + " FROM sales")),
+        "out of memory",
+    );
+    assert_has(
         sql("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n"),
         "more_rows",
     );
@@ -201,4 +207,34 @@ fn sql_reads_and_never_writes_or_attaches() {
             && !workspace.root.join("copy.db").exists()
             && !workspace.root.join("other.db").exists()
     );
+}
+
+#[test]
+fn an_inner_folder_keeps_its_own_rule_and_no_encoding_disguises_a_secret() {
+    let workspace = workspace();
+    workspace
+        .configure("[folders.keep]\npath = '../out/keep'")
+        .write("../out/keep/a", format!("{KEY}!"))
+        .edit("tasks/t.toml", "'notes'", "'keep'");
+    assert_has(
+        workspace.call("write_file", json!({"path": "out/keep/a", "content": ""})),
+        "read-only",
+    );
+    assert_eq!(
+        workspace.call("read_file", json!({"path": "keep/a", "encoding": "utf-16le"})),
+        "[redacted]!"
+    );
+}
+
+#[test]
+fn a_write_that_would_spoil_a_file_is_refused() {
+    let workspace = workspace();
+    workspace.write("../out/a", "old").write("../out/wide", b"\xff\xfea\0");
+    let write = |arguments| workspace.call("write_file", arguments);
+    assert_has(
+        write(json!({"path": "out/a", "content": "new", "append": true})),
+        "unknown parameter `append`",
+    );
+    assert_has(write(json!({"path": "out/wide", "content": "b", "mode": "append"})), "UTF-16");
+    assert_eq!(workspace.read("../out/a"), "old");
 }

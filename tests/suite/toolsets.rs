@@ -94,6 +94,7 @@ fn toolsets_are_edited_over_mcp_within_the_same_ceiling() {
             json!({"name": "x", "prompt": "Go.", "allowed_tools": ["run_command"]}),
             "[serve] deny",
         ),
+        ("save_toolset", json!({"name": "spare", "tools": ["@web"], "description": KEY}), "secret"),
         ("delete_toolset", json!({"name": "research"}), "is used by `t`"),
     ] {
         assert_has(client.fails(tool, arguments), cause);

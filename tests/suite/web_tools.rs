@@ -171,3 +171,27 @@ fn each_search_service_is_asked_in_its_own_way() {
         );
     }
 }
+
+#[test]
+fn an_odd_page_neither_crashes_nor_swells_nor_disguises_a_secret() {
+    let site = HttpServer::start(|request| {
+        page("text/html", match request.path.as_str() {
+            "/deep" => "<span>".repeat(30_000) + "x",
+            "/nearly" => "<div><blockquote>".repeat(120) + "<p>" + &"Words, words. ".repeat(99),
+            "/table" => "<table><tr><th>A long heading<th>B</tr>\n<tr>\n<td>1</td>\n<td><b>2</b></td></tr></table>".into(),
+            "/facts" => "<table><tr><th>Name<td rowspan=2>10<sup>2</sup><tr><th><del>Age</del></table>".into(),
+            _ => "<p>sk_under_scored*key".into(),
+        })
+    });
+    let workspace = allowing(&site);
+    let fetch = |path: &str| {
+        workspace
+            .env("KEY", "sk_under_scored*key")
+            .call("web_fetch", json!({"url": format!("{}{path}", site.url)}))
+    };
+    assert_has(fetch("/deep"), "nested over 256 deep");
+    assert_has(fetch("/nearly"), "Words");
+    assert_eq!(fetch("/table"), "| A long heading | B |\n| 1 | **2** |");
+    assert_eq!(fetch("/facts"), "| Name | 10^2 (spans 2 rows) |\n| ~~Age~~ |");
+    assert_has(fetch("/key"), "redacted");
+}

@@ -31,16 +31,21 @@ impl Tool for Declared<'_> {
         (self.tool.description.clone(), self.tool.schema())
     }
 
+    /// A call counts from here, so that those which wait for approval do too.
+    fn admit(&self, arguments: &Value) -> Result<Value> {
+        let values = self.tool.values(arguments)?;
+        if let Some(most) = self.tool.max_calls.filter(|most| self.calls.get() >= *most) {
+            return Err(Error::new(format!(
+                "this tool may be called {most} times in a run, and has been"
+            )));
+        }
+        self.calls.set(self.calls.get() + 1);
+        Ok(values.into())
+    }
+
     fn call(&self, arguments: Value) -> LocalBoxFuture<'_, Result<Output, Halt>> {
         Box::pin(async move {
             let filler = Filler { values: self.tool.values(&arguments)?, bench: self.bench };
-            if let Some(most) = self.tool.max_calls.filter(|most| self.calls.get() >= *most) {
-                return Err(Error::new(format!(
-                    "this tool may be called {most} times in a run, and has been"
-                ))
-                .into());
-            }
-            self.calls.set(self.calls.get() + 1);
             Ok(match &self.tool.action {
                 Action::Command { words, env } => self.run(words, env, &filler).await?,
                 Action::Http(call) => {
@@ -87,11 +92,14 @@ impl Declared<'_> {
                     .into_iter()
                     .collect::<Vec<_>>(),
             };
-            // With every value made harmless, only the tool's own dash is left.
-            let own_option = || {
-                filler.whole(word).is_none()
-                    && filler.fill(word, |_| "x".into()).is_ok_and(|text| text.starts_with('-'))
+            // With a mark in place of each value but a number, the tool's own text must already name the option.
+            let mark =
+                |value: &str| if value.parse::<u64>().is_ok() { value.into() } else { "\0".into() };
+            let names_option = |text: String| {
+                text.starts_with('-') && !text.trim_start_matches('-').starts_with('\0')
             };
+            let own_option =
+                || filler.whole(word).is_none() && filler.fill(word, mark).is_ok_and(names_option);
             if let Some(option) = arguments.iter().find(|text| {
                 text.starts_with('-')
                     && !own_option()

@@ -13,12 +13,12 @@ use crate::workspace::{Lock, Sources};
 const DEFINITION_FOLDERS: [&str; 5] = ["tasks", "tools", "toolsets", "specialists", "prompts"];
 
 /// A place inside one of the task's folders, with its links resolved.
-pub(super) struct Place {
+pub(in crate::tools) struct Place {
     /// All access goes through this handle, which no path or link can leave.
     pub folder: Dir,
     pub relative: PathBuf,
     /// How the model names the folder.
-    pub folder_name: String,
+    folder_name: String,
     base: PathBuf,
     writable: bool,
     /// The data folder and the files that hold secrets.
@@ -27,7 +27,7 @@ pub(super) struct Place {
 
 impl Place {
     /// `written` starts with a folder's name, is absolute, or is relative to the task's only folder.
-    pub(super) fn find(bench: Bench<'_>, written: &str) -> Result<Self> {
+    pub(in crate::tools) fn find(bench: Bench<'_>, written: &str) -> Result<Self> {
         let folders = &bench.reach.folders;
         let outside = || {
             let names = quoted(folders.iter().map(|folder| &folder.name));
@@ -54,6 +54,15 @@ impl Place {
         let handle = Dir::open_ambient_dir(&base, cap_std::ambient_authority())
             .context(|| format!("cannot open the folder `{}`", folder.name))?;
         let relative = resolve(&handle, &rest).map_err(|_| outside())?;
+        // A folder inside this one has its own rule, by whatever path it is reached.
+        let real = folded(&base.join(&relative));
+        let holders = folders.iter().filter_map(|folder| {
+            Some((paths::resolve(&paths::expand(bench.root, &folder.path)).ok()?, folder.write))
+        });
+        let innermost = holders
+            .filter(|(base, _)| real.starts_with(folded(base)))
+            .max_by_key(|(base, _)| base.as_os_str().len());
+        let writable = folder.write && innermost.is_none_or(|(_, write)| write);
         let forbidden = bench
             .secret_files
             .iter()
@@ -66,7 +75,7 @@ impl Place {
             relative,
             folder_name: folder.name.clone(),
             base,
-            writable: folder.write,
+            writable,
             forbidden,
         };
         if !place.may_read(&place.relative) {
@@ -75,6 +84,15 @@ impl Place {
             )));
         }
         Ok(place)
+    }
+
+    /// A path in this folder, as the model can pass it back.
+    pub(in crate::tools) fn shown(&self, relative: &Path) -> String {
+        let parts = relative
+            .components()
+            .filter(|part| *part != Component::CurDir)
+            .map(|part| format!("/{}", part.as_os_str().display()));
+        self.folder_name.clone() + &parts.collect::<String>()
     }
 
     pub(super) fn real_path(&self) -> PathBuf {
@@ -87,9 +105,9 @@ impl Place {
         !self.forbidden.iter().any(|forbidden| real.starts_with(folded(forbidden)))
     }
 
-    pub(super) fn check_writable(&self, workspace: &Path) -> Result<()> {
+    pub(super) fn check_writable(&self, bench: Bench<'_>) -> Result<()> {
         if !self.writable {
-            return Err(Error::new(format!("the folder `{}` is read-only", self.folder_name)));
+            return Err(Error::new("this folder is read-only"));
         }
         let real = self.real_path();
         let is_protected = |path: &Path| {
@@ -100,15 +118,16 @@ impl Place {
             [".git", CONFIG_FILE, Lock::FILE].contains(&name)
                 || (DEFINITION_FOLDERS.contains(&name) && in_a_workspace())
         };
-        // A definition may also be a link to somewhere else.
-        let mut linked = Sources::linked_paths(workspace)
+        // A definition may be a link to somewhere else, and a script that a tool runs is as good as one.
+        let mut linked = Sources::linked_paths(bench.root)
             .into_iter()
+            .chain(bench.program_files.iter().filter(|file| file.is_file()).cloned())
             .filter_map(|link| paths::resolve(&link).ok());
         if real.ancestors().any(is_protected)
             || linked.any(|target| folded(&real).starts_with(folded(&target)))
         {
             return Err(Error::new(
-                "a task may not write runner's definitions or anything in .git",
+                "a task may not write runner's definitions, the programs that they name, or anything in .git",
             ));
         }
         Ok(())

@@ -63,7 +63,6 @@ impl BuiltIn for GetTableSchema {
 pub(in crate::tools) struct ExecuteSql {
     /// The file's path.
     database: String,
-    #[serde(alias = "sqlQuery", alias = "sql_query", alias = "sql")]
     query: String,
 }
 

@@ -1,4 +1,4 @@
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use cap_std::fs::Metadata;
 use schemars::JsonSchema;
@@ -26,15 +26,6 @@ fn entries(place: &Place, folder: &Path) -> Result<Vec<(PathBuf, Metadata)>> {
     Ok(found)
 }
 
-/// The path as the model can pass it back.
-fn shown(place: &Place, path: &Path) -> String {
-    let parts = path
-        .components()
-        .filter(|part| *part != Component::CurDir)
-        .map(|part| format!("/{}", part.as_os_str().display()));
-    place.folder_name.clone() + &parts.collect::<String>()
-}
-
 /// List a folder, with each file's size and time.
 #[derive(Deserialize, JsonSchema)]
 pub(in crate::tools) struct ListDirectory {
@@ -59,9 +50,9 @@ impl BuiltIn for ListDirectory {
                 let modified =
                     modified.map(|time| crate::calendar::rfc3339(time, &zone)).unwrap_or_default();
                 if about.is_dir() {
-                    format!("{}/\n", shown(&place, &path))
+                    format!("{}/\n", place.shown(&path))
                 } else {
-                    format!("{}\t{} bytes\t{modified}\n", shown(&place, &path), about.len())
+                    format!("{}\t{} bytes\t{modified}\n", place.shown(&path), about.len())
                 }
             };
             Ok(entries(&place, &place.relative)?.into_iter().map(line).collect::<String>())
@@ -121,7 +112,7 @@ impl SearchFiles {
                 continue;
             }
             let hit = needle.as_ref().map_or_else(
-                || format!("{}\n", shown(place, &path)),
+                || format!("{}\n", place.shown(&path)),
                 |needle| matching_lines(place, &path, needle),
             );
             if !hit.is_empty() && hits.len() == limit {
@@ -144,7 +135,7 @@ fn matching_lines(place: &Place, path: &Path, needle: &str) -> String {
     lines
         .take(MAX_LINES_PER_FILE)
         .map(|(number, line)| {
-            format!("{}:{number}: {}\n", shown(place, path), &line[..line.floor_char_boundary(300)])
+            format!("{}:{number}: {}\n", place.shown(path), &line[..line.floor_char_boundary(300)])
         })
         .collect()
 }

@@ -5,6 +5,7 @@ mod database;
 mod list;
 mod text;
 
+pub(super) use self::confine::Place;
 pub(super) use self::database::{ExecuteSql, GetTableSchema};
 pub(super) use self::list::{ListDirectory, SearchFiles};
 pub(super) use self::text::{ReadFile, WriteFile};

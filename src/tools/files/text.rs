@@ -23,6 +23,8 @@ pub(super) fn read_text(folder: &Dir, path: &Path, encoding: Option<&str>) -> Re
     }
     let label = encoding.unwrap_or("utf-8");
     let encoding = encoding_rs::Encoding::for_label(label.as_bytes())
+        // Read as UTF-16, a secret would get past redaction. A real UTF-16 file is known by its BOM.
+        .map(encoding_rs::Encoding::output_encoding)
         .ok_or_else(|| Error::new(format!("unknown encoding `{label}`")))?;
     let mut bytes = Vec::new();
     folder
@@ -97,7 +99,7 @@ impl BuiltIn for WriteFile {
 
     async fn run(self, bench: Bench<'_>, _: &Results) -> Result<Output, Halt> {
         let place = Place::find(bench, &self.path)?;
-        place.check_writable(bench.root)?;
+        place.check_writable(bench)?;
         let length = self.content.len();
         blocking(move |_| self.write(&place).context(|| "cannot write it")).await?;
         Ok(Output::text(format!("wrote {length} bytes")))
@@ -112,9 +114,17 @@ impl WriteFile {
         }
         folder.create_dir_all(relative.parent().unwrap_or(Path::new("")))?;
         if self.mode == Some(Mode::Append) {
-            return folder
-                .open_with(relative, OpenOptions::new().append(true).create(true))?
-                .write_all(self.content.as_bytes());
+            let mut file = folder
+                .open_with(relative, OpenOptions::new().read(true).append(true).create(true))?;
+            let mut start = [0; 2];
+            if file.read_exact(&mut start).is_ok()
+                && encoding_rs::Encoding::for_bom(&start).is_some()
+            {
+                return Err(std::io::Error::other(
+                    "it is in UTF-16, which UTF-8 cannot be added to",
+                ));
+            }
+            return file.write_all(self.content.as_bytes());
         }
         // A run that is cut short must not leave half a file.
         let draft = relative.with_file_name(format!(".runner-{:016x}", fastrand::u64(..)));

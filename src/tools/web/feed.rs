@@ -45,7 +45,7 @@ fn item(entry: Entry) -> Value {
         .summary
         .map(content)
         .or(entry.content.and_then(|content| content.body))
-        .map(|html| markdown(&html));
+        .and_then(|html| markdown(&html).ok());
     let link = entry
         .links
         .iter()
@@ -56,6 +56,6 @@ fn item(entry: Entry) -> Value {
         "title": entry.title.map(content),
         "link": link.map(|link| &link.href),
         "published": entry.published.or(entry.updated).map(|time| time.to_rfc3339()),
-        "summary": summary.map(crate::secrets::redact_owned).as_ref().map(|text| &text[..text.floor_char_boundary(MAX_SUMMARY_BYTES)]),
+        "summary": summary.as_ref().map(|text| &text[..text.floor_char_boundary(MAX_SUMMARY_BYTES)]),
     })
 }

@@ -2,7 +2,7 @@ use dom_smoothie::{Config, Readability};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Page, TIME_LIMIT, guard, markdown};
+use super::{MAX_DEPTH, Page, TIME_LIMIT, guard, markdown};
 use crate::error::{Error, Result};
 use crate::llm::Output;
 use crate::tools::{Bench, BuiltIn, Halt, Results, blocking, within};
@@ -44,11 +44,19 @@ fn readable(page: &Page) -> Result<String> {
     }
     // An index or a dashboard has no article, and is given whole.
     let config = Config { max_elements_to_parse: 50_000, ..Config::default() };
+    let is_shallow = |reader: &Readability| {
+        reader
+            .doc
+            .root()
+            .descendants_it()
+            .all(|node| node.ancestors_it(Some(MAX_DEPTH)).count() < MAX_DEPTH)
+    };
     let reader = Readability::new(text.as_str(), Some(page.url.as_str()), Some(config))
         .ok()
+        .filter(is_shallow)
         .filter(Readability::is_probably_readable);
     Ok(match reader.and_then(|mut reader| reader.parse().ok()) {
-        Some(article) => format!("# {}\n\n{}", article.title, markdown(&article.content)),
-        None => markdown(&text),
+        Some(article) => format!("# {}\n\n{}", article.title, markdown(&article.content)?),
+        None => markdown(&text)?,
     })
 }

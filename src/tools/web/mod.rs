@@ -7,6 +7,9 @@ mod request;
 mod search;
 
 use encoding_rs::{Encoding, UTF_8};
+use htmd::Element;
+use htmd::element_handler::Handlers;
+use htmd::options::{NestingDepthLimit, Options};
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use reqwest::{Response, StatusCode, Url};
 
@@ -16,8 +19,11 @@ pub(super) use self::request::HttpRequest;
 pub(super) use self::search::WebSearch;
 use crate::error::{Error, Result};
 use crate::http;
+use crate::secrets::redact;
 
 const MAX_BODY_BYTES: usize = 8 << 20;
+/// Converting a page recurses through its elements.
+const MAX_DEPTH: usize = 256;
 const TIME_LIMIT: std::time::Duration = std::time::Duration::from_secs(30);
 
 /// A response that has been read.
@@ -84,9 +90,43 @@ impl Page {
 }
 
 /// HTML as Markdown, without what is not for reading.
-fn markdown(html: &str) -> String {
+fn markdown(html: &str) -> Result<String> {
+    // The converter's own tables drop a row's cells when it also has a heading, and pad the others.
+    let plainly = |handlers: &dyn Handlers, element: &Element| {
+        let content = handlers.walk_children_content(element.node, element.context);
+        let one_line = || content.split_whitespace().collect::<Vec<_>>().join(" ");
+        let text = match element.tag {
+            "td" | "th" => format!(" | {}{}", one_line(), spans(element)),
+            "tr" => format!("\n{} |", one_line()),
+            "table" => format!("\n\n{}\n\n", content.trim()),
+            "sup" => format!("^{}", one_line()),
+            "del" | "s" => format!("~~{}~~", one_line()),
+            _ => content,
+        };
+        Some(text.into())
+    };
     let converter = htmd::HtmlToMarkdown::builder()
+        .options(Options {
+            nesting_depth_limit: NestingDepthLimit::Error(MAX_DEPTH),
+            ..Options::default()
+        })
         .skip_tags(vec!["script", "style", "head", "noscript", "svg", "img", "template"])
-        .build();
-    converter.convert(html).unwrap_or_default()
+        .add_handler(
+            vec!["table", "thead", "tbody", "tfoot", "tr", "td", "th", "sup", "del", "s"],
+            plainly,
+        );
+    // Redacted first, since Markdown's escapes would disguise a secret.
+    converter
+        .build()
+        .convert(&*redact(html))
+        .map_err(|_| Error::new(format!("its elements are nested over {MAX_DEPTH} deep")))
+}
+
+/// Markdown has no merged cells, so a reader is told of them.
+fn spans(cell: &Element) -> String {
+    let span = |name: &str, unit: &str| {
+        let count: u32 = cell.node.attr(name)?.trim().parse().ok().filter(|count| *count > 1)?;
+        Some(format!(" (spans {count} {unit})"))
+    };
+    span("rowspan", "rows").into_iter().chain(span("colspan", "columns")).collect()
 }

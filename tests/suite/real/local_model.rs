@@ -19,7 +19,7 @@ fn real_cron_fires_a_real_model_that_calls_a_real_server() {
         let soon = jiff::Timestamp::now() + jiff::SignedDuration::from_secs(3);
         let task = format!(
             "schedule_once = {soon:.0}\nmcp_servers = 'time'\nallowed_tools = 'get_current_time'\nrequire_tools = 'time.get_current_time'\n\
-             max_rounds = 4\nprompt = 'Call get_current_time with the timezone Asia/Seoul, and tell me the time.'"
+             max_rounds = 4\nsystem_prompt = 'Call a tool once, then answer in one sentence.'\nprompt = 'What time is it in Asia/Seoul?'"
         );
         workspace.task("clock", &task).ok("apply");
         eventually("cron has fired", || !workspace.runs().is_empty());
