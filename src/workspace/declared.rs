@@ -76,6 +76,13 @@ impl DeclaredTool {
                     ),
                 }
                 words.iter().for_each(|word| templates.check(&["command"], word, doc));
+                if shell_script(&words).is_some_and(|script| !template::is_literal(script)) {
+                    doc.error(
+                        &["command"],
+                        Error::new("the shell would run a value in its script as a command")
+                            .hint("pass it after the script: [\"sh\", \"-c\", 'echo \"$1\"', \"sh\", \"{{ name }}\"]"),
+                    );
+                }
                 file.env
                     .iter()
                     .for_each(|(name, secret)| check_secret(&["env", name], secret, doc));
@@ -206,6 +213,19 @@ impl DeclaredTool {
             self.secrets().into_iter().filter(|(_, secret)| !matches!(secret, Secret::Plain(_)));
         does + &secrets.map(|(_, secret)| format!(", {}", secret.describe())).collect::<String>()
     }
+}
+
+/// The script in a command such as `sh -c SCRIPT`.
+fn shell_script(words: &[String]) -> Option<&String> {
+    let program = std::path::Path::new(words.first()?).file_stem()?.to_str()?;
+    let takes_script =
+        |word: &&String| word.starts_with('-') && !word.starts_with("--") && word.contains('c');
+    let is_shell = ["sh", "bash", "dash", "zsh", "ksh"].contains(&program);
+    words
+        .iter()
+        .skip_while(|word| !takes_script(word))
+        .find(|word| !word.starts_with('-'))
+        .filter(|_| is_shell)
 }
 
 impl HttpCall {

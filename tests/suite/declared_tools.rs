@@ -141,6 +141,7 @@ fn each_mistake_in_a_tool_names_its_cause() {
         ("", "exactly one of"),
         ("command = ['{{ text }}']", "cannot be a template"),
         ("command = ['x', '{{ txet }}']", "did you mean `text`?"),
+        ("command = ['/bin/bash', '-ec', 'echo {{ text }}']", "pass it after the script"),
         ("command = 'git log'", "write a list"),
         ("[http]\nurl = 'https://{{ text }}.example.com/'", "cannot choose the host"),
         ("[http]\nurl = 'https://example.com{{ text }}'", "cannot choose the host"),

@@ -238,3 +238,14 @@ fn a_write_that_would_spoil_a_file_is_refused() {
     assert_has(write(json!({"path": "out/wide", "content": "b", "mode": "append"})), "UTF-16");
     assert_eq!(workspace.read("../out/a"), "old");
 }
+
+#[test]
+fn a_search_never_says_wrongly_that_nothing_matches() {
+    let workspace = workspace();
+    workspace.write("../out/sub/old.txt", b"caf\xe9 needle");
+    let search = |key: &str, value: &str| {
+        workspace.call("search_files", json!({"directory": "out", key: value}))
+    };
+    assert_has(search("content_pattern", "needle"), "out/sub/old.txt:1:");
+    assert_has(search("pattern", "sub/*.txt"), "put the folder in `directory`");
+}

@@ -7,7 +7,7 @@ use wildmatch::WildMatch;
 
 use super::confine::Place;
 use super::{folders_note, text};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::llm::Output;
 use crate::tools::{Bench, BuiltIn, Cancelled, Halt, Results, blocking};
 use crate::workspace::Reach;
@@ -90,9 +90,14 @@ impl BuiltIn for SearchFiles {
 
 impl SearchFiles {
     fn search(&self, place: &Place, cancelled: &Cancelled) -> Result<String> {
-        let name = WildMatch::new_case_insensitive(
-            self.pattern.as_deref().map_or("*", |pattern| pattern.trim_start_matches("**/")),
-        );
+        let pattern =
+            self.pattern.as_deref().map_or("*", |pattern| pattern.trim_start_matches("**/"));
+        if pattern.contains('/') {
+            return Err(
+                Error::new("`pattern` is for file names").hint("put the folder in `directory`")
+            );
+        }
+        let name = WildMatch::new_case_insensitive(pattern);
         let needle = self
             .content_pattern
             .as_ref()
@@ -127,10 +132,12 @@ impl SearchFiles {
 }
 
 fn matching_lines(place: &Place, path: &Path, needle: &str) -> String {
+    let (text, _) = text::read_lossy(&place.folder, path, "utf-8").unwrap_or_default();
+    if text.contains('\0') {
+        return String::new();
+    }
     // Redacted first, or searching would tell a secret letter by letter.
-    let text = crate::secrets::redact_owned(
-        text::read_text(&place.folder, path, None).unwrap_or_default(),
-    );
+    let text = crate::secrets::redact_owned(text);
     let lines = (1..).zip(text.lines()).filter(|(_, line)| line.to_lowercase().contains(needle));
     lines
         .take(MAX_LINES_PER_FILE)

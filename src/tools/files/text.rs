@@ -14,14 +14,14 @@ use crate::workspace::Reach;
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
 
-pub(super) fn read_text(folder: &Dir, path: &Path, encoding: Option<&str>) -> Result<String> {
+/// A file's text, and whether any of it had to be replaced.
+pub(super) fn read_lossy(folder: &Dir, path: &Path, label: &str) -> Result<(String, bool)> {
     let cannot = || "cannot read it";
     let file = folder.metadata(path).context(cannot)?;
     // Opening a pipe would block.
     if !file.is_file() || file.len() > MAX_FILE_BYTES {
         return Err(Error::new("it is not an ordinary file of at most 32 MiB"));
     }
-    let label = encoding.unwrap_or("utf-8");
     let encoding = encoding_rs::Encoding::for_label(label.as_bytes())
         // Read as UTF-16, a secret would get past redaction. A real UTF-16 file is known by its BOM.
         .map(encoding_rs::Encoding::output_encoding)
@@ -32,11 +32,17 @@ pub(super) fn read_text(folder: &Dir, path: &Path, encoding: Option<&str>) -> Re
         .and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes))
         .context(cannot)?;
     let (text, _, malformed) = encoding.decode(&bytes);
+    Ok((text.into_owned(), malformed))
+}
+
+fn read_text(folder: &Dir, path: &Path, encoding: Option<&str>) -> Result<String> {
+    let label = encoding.unwrap_or("utf-8");
+    let (text, malformed) = read_lossy(folder, path, label)?;
     if malformed || text.contains('\0') {
         return Err(Error::new(format!("it is not text in {label}"))
             .hint("if it is text, give its `encoding`, such as euc-kr or windows-1252"));
     }
-    Ok(text.into_owned())
+    Ok(text)
 }
 
 /// Read a text file.
