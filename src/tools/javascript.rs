@@ -22,8 +22,9 @@ const MAX_KEPT_BYTES: usize = 64 << 20;
 /// Takes the code, the variables as JSON, and the function behind `result`. Gives a promise of text.
 const HARNESS: &str = r#"async (code, variables, result) => {
     const printed = [];
+    const plain = (_, v) => typeof v === "bigint" ? String(v) : v instanceof Map || v instanceof Set ? [...v] : v;
     const show = value => typeof value === "string" ? value
-        : typeof value === "object" && !(value instanceof Error) ? JSON.stringify(value, (_, v) => typeof v === "bigint" ? String(v) : v)
+        : typeof value === "object" && !(value instanceof Error) ? JSON.stringify(value, plain)
         : String(value);
     const log = (...values) => { printed.push(values.map(show).join(" ")); };
     Object.assign(globalThis, JSON.parse(variables), { result, console: { log, info: log, warn: log, error: log } });

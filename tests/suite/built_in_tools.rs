@@ -11,6 +11,7 @@ fn javascript_computes_and_is_bounded() {
     };
     for (code, expected) in [
         ("console.log('a', {b: 1}); n * 7", "a {\"b\":1}\n42"),
+        ("new Map([[1, new Set([2])]])", "[[1,[2]]]"),
         ("const x = 2n ** 64n; return x", "18446744073709551616"),
         (
             "Promise.resolve([typeof require, typeof fetch, typeof std, typeof os])",

@@ -180,6 +180,7 @@ fn an_odd_page_neither_crashes_nor_swells_nor_disguises_a_secret() {
             "/nearly" => "<div><blockquote>".repeat(120) + "<p>" + &"Words, words. ".repeat(99),
             "/table" => "<table><tr><th>A long heading<th>B</tr>\n<tr>\n<td>1</td>\n<td><b>2</b></td></tr></table>".into(),
             "/facts" => "<table><tr><th>Name<td rowspan=2>10<sup>2</sup><tr><th><del>Age</del></table>".into(),
+            "/links" => "<base href='/docs/v2/'>See <a href='../b?x=1&amp;y=2'>this</a> too".into(),
             _ => "<p>sk_under_scored*key".into(),
         })
     });
@@ -193,5 +194,6 @@ fn an_odd_page_neither_crashes_nor_swells_nor_disguises_a_secret() {
     assert_has(fetch("/nearly"), "Words");
     assert_eq!(fetch("/table"), "| A long heading | B |\n| 1 | **2** |");
     assert_eq!(fetch("/facts"), "| Name | 10^2 (spans 2 rows) |\n| ~~Age~~ |");
+    assert_eq!(fetch("/links"), format!("See [this]({}/docs/b?x=1&y=2) too", site.url));
     assert_has(fetch("/key"), "redacted");
 }

@@ -1,4 +1,5 @@
 use feed_rs::model::{Entry, Text};
+use reqwest::Url;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -35,17 +36,17 @@ fn parse(page: &Page, limit: usize) -> Result<Value> {
     let feed = parser.parse(&page.body[..]).context(|| "this is not a feed")?;
     let total = feed.entries.len();
     Ok(
-        json!({"title": feed.title.map(|title| title.content), "total": total, "items": feed.entries.into_iter().take(limit).map(item).collect::<Value>()}),
+        json!({"title": feed.title.map(|title| title.content), "total": total, "items": feed.entries.into_iter().take(limit).map(|entry| item(entry, &page.url)).collect::<Value>()}),
     )
 }
 
-fn item(entry: Entry) -> Value {
+fn item(entry: Entry, feed: &Url) -> Value {
     let content = |text: Text| text.content;
     let summary = entry
         .summary
         .map(content)
         .or(entry.content.and_then(|content| content.body))
-        .and_then(|html| markdown(&html).ok());
+        .and_then(|html| markdown(&html, feed.clone()).ok());
     let link = entry
         .links
         .iter()

@@ -51,12 +51,13 @@ fn readable(page: &Page) -> Result<String> {
             .descendants_it()
             .all(|node| node.ancestors_it(Some(MAX_DEPTH)).count() < MAX_DEPTH)
     };
-    let reader = Readability::new(text.as_str(), Some(page.url.as_str()), Some(config))
-        .ok()
-        .filter(is_shallow)
-        .filter(Readability::is_probably_readable);
+    let reader = Readability::new(text.as_str(), Some(page.url.as_str()), Some(config)).ok();
+    let declared = reader.as_ref().and_then(|reader| reader.doc.base_uri());
+    let base =
+        declared.and_then(|base| page.url.join(&base).ok()).unwrap_or_else(|| page.url.clone());
+    let reader = reader.filter(is_shallow).filter(Readability::is_probably_readable);
     Ok(match reader.and_then(|mut reader| reader.parse().ok()) {
-        Some(article) => format!("# {}\n\n{}", article.title, markdown(&article.content)?),
-        None => markdown(&text)?,
+        Some(article) => format!("# {}\n\n{}", article.title, markdown(&article.content, base)?),
+        None => markdown(&text, base)?,
     })
 }

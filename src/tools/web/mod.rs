@@ -90,7 +90,17 @@ impl Page {
 }
 
 /// HTML as Markdown, without what is not for reading.
-fn markdown(html: &str) -> Result<String> {
+fn markdown(html: &str, base: Url) -> Result<String> {
+    // The model is not told where a page was found after redirects, so its links are made whole.
+    let link = move |handlers: &dyn Handlers, element: &Element| {
+        let content = handlers.walk_children_content(element.node, element.context);
+        let Some(url) = element.node.attr("href").and_then(|href| base.join(&href).ok()) else {
+            return Some(content.into());
+        };
+        let space = |is_there: bool| if is_there { " " } else { "" };
+        let (before, after) = (space(content.starts_with(' ')), space(content.ends_with(' ')));
+        Some(format!("{before}[{}]({url}){after}", content.trim()).into())
+    };
     // The converter's own tables drop a row's cells when it also has a heading, and pad the others.
     let plainly = |handlers: &dyn Handlers, element: &Element| {
         let content = handlers.walk_children_content(element.node, element.context);
@@ -111,6 +121,7 @@ fn markdown(html: &str) -> Result<String> {
             ..Options::default()
         })
         .skip_tags(vec!["script", "style", "head", "noscript", "svg", "img", "template"])
+        .add_handler(vec!["a"], link)
         .add_handler(
             vec!["table", "thead", "tbody", "tfoot", "tr", "td", "th", "sup", "del", "s"],
             plainly,
