@@ -97,6 +97,10 @@ pub(crate) fn suggest(name: &str, known: impl IntoIterator<Item = impl AsRef<str
     }
 }
 
+pub(crate) fn unknown_parameter<'a>(name: &str, known: impl Iterator<Item = &'a String>) -> Error {
+    Error::new(format!("unknown parameter `{name}`")).hint(suggest(name, known))
+}
+
 pub(crate) fn quoted(names: impl IntoIterator<Item = impl Display>) -> String {
     names.into_iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
 }

@@ -41,9 +41,10 @@ impl TaskText {
     }
 
     pub(super) fn changed_keys(&self, changes: &[Change]) -> Vec<&'static str> {
+        let unchanged = self.patched(&[]);
         changes
             .iter()
-            .filter(|change| self.patched(std::slice::from_ref(change)) != self.patched(&[]))
+            .filter(|change| self.patched(std::slice::from_ref(change)) != unchanged)
             .map(|(key, _)| *key)
             .collect()
     }

@@ -46,6 +46,19 @@ pub(crate) struct Edited {
     pub notes: Vec<String>,
 }
 
+impl Edited {
+    fn new(id: &str, file: TaskText, after: Option<&[u8]>, notes: Vec<String>) -> Self {
+        Self {
+            id: id.into(),
+            diff: file.diff(after),
+            path: file.path,
+            changed_keys: Vec::new(),
+            tools: None,
+            notes,
+        }
+    }
+}
+
 /// On any error, the files and the schedule are as they were.
 pub(crate) fn edit(location: &Location, data_root: &Path, edit: &Edit) -> Result<Edited> {
     let root = location.require()?;
@@ -139,14 +152,7 @@ impl Editor<'_> {
         let tools = policy::permitted_tools(&self.store, self.root, &workspace, task, &mut notes)?;
         policy::refuse_secrets(changes)?;
         notes.extend(self.commit([id.to_owned()].into(), &file, Some(&bytes), Some(&workspace))?);
-        Ok(Edited {
-            id: id.into(),
-            diff: file.diff(Some(&bytes)),
-            path: file.path,
-            changed_keys,
-            tools,
-            notes,
-        })
+        Ok(Edited { changed_keys, tools, ..Edited::new(id, file, Some(&bytes), notes) })
     }
 
     /// The applied version is disabled by itself, so no draft goes live and no mistake elsewhere is in the way.
@@ -181,12 +187,8 @@ impl Editor<'_> {
             workspace.transpose()?.as_ref(),
         )?;
         Ok(Edited {
-            id: id.into(),
-            diff: file.diff(Some(&bytes)),
             changed_keys: file.changed_keys(changes),
-            path: file.path,
-            tools: None,
-            notes,
+            ..Edited::new(id, file, Some(&bytes), notes)
         })
     }
 
@@ -195,14 +197,7 @@ impl Editor<'_> {
             applied.map(|_| Ok::<_, Error>(Workspace::load(self.applied_shared()?, None)?));
         let notes =
             self.commit([id.to_owned()].into(), &file, None, without_it.transpose()?.as_ref())?;
-        Ok(Edited {
-            id: id.into(),
-            diff: file.diff(None),
-            path: file.path,
-            changed_keys: Vec::new(),
-            tools: None,
-            notes,
-        })
+        Ok(Edited::new(id, file, None, notes))
     }
 
     fn applied_shared(&self) -> Result<Sources> {

@@ -83,13 +83,6 @@ impl Editor<'_> {
             (!ids.is_empty()).then(|| format!("this changes the tools of {}", quoted(&ids))),
         );
         let changed_keys = file.changed_keys(changes.unwrap_or_default());
-        Ok(Edited {
-            id: name.into(),
-            diff: file.diff(bytes.as_deref()),
-            path: file.path,
-            changed_keys,
-            tools: None,
-            notes,
-        })
+        Ok(Edited { changed_keys, ..Edited::new(name, file, bytes.as_deref(), notes) })
     }
 }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::error::{Error, Result, suggest};
+use crate::error::{Error, Result, unknown_parameter};
 use crate::tools;
 
 /// As a value, clears an optional key.
@@ -22,9 +22,7 @@ pub(super) fn arguments<T: DeserializeOwned + JsonSchema>(given: Value) -> Resul
     for (name, value) in
         given.as_object().into_iter().flatten().filter(|(_, value)| is_meant(value))
     {
-        let property = known.get(name).ok_or_else(|| {
-            Error::new(format!("unknown parameter `{name}`")).hint(suggest(name, known.keys()))
-        })?;
+        let property = known.get(name).ok_or_else(|| unknown_parameter(name, known.keys()))?;
         let kind = property["type"].as_str().unwrap_or_default();
         if value == REMOVE && matches!(kind, "integer" | "number") {
             cleared.push(name.as_str());

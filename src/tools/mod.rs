@@ -30,7 +30,7 @@ pub(crate) use self::memory::Memory;
 pub(crate) use self::remote::Servers;
 pub(crate) use self::schema::schema_of;
 pub(crate) use self::toolbox::{Decision, Toolbox};
-use crate::error::{Context, Error, Result, suggest};
+use crate::error::{Context, Error, Result, unknown_parameter};
 use crate::llm::Output;
 use crate::process::Environment;
 use crate::secrets::Vault;
@@ -162,9 +162,7 @@ impl Tool for Built<'_> {
         let known = self.describe().1["properties"].as_object().cloned().unwrap_or_default();
         let mut given = arguments.as_object().into_iter().flat_map(|given| given.keys());
         if let Some(name) = given.find(|name| !known.is_empty() && !known.contains_key(*name)) {
-            return Err(
-                Error::new(format!("unknown parameter `{name}`")).hint(suggest(name, known.keys()))
-            );
+            return Err(unknown_parameter(name, known.keys()));
         }
         let mut arguments = arguments.clone();
         if self.recipe.name == web::HttpRequest::NAME {

@@ -11,7 +11,7 @@ use super::document::Document;
 use super::server::check_secret;
 use super::tool_file::{HttpFile, Parameter, ParameterKind, ToolFile};
 use super::toolset::built_in_names;
-use crate::error::{Error, Result, suggest};
+use crate::error::{Error, Result, suggest, unknown_parameter};
 use crate::http;
 use crate::secrets::Secret;
 use crate::template::{self, Engine};
@@ -167,8 +167,7 @@ impl DeclaredTool {
             .flat_map(Map::keys)
             .find(|name| !self.parameters.contains_key(*name))
         {
-            return Err(Error::new(format!("unknown parameter `{name}`"))
-                .hint(suggest(name, self.parameters.keys())));
+            return Err(unknown_parameter(name, self.parameters.keys()));
         }
         let value = |name: &String, parameter: &Parameter| match Some(&arguments[name])
             .filter(|given| !given.is_null())
