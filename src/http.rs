@@ -7,6 +7,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Client, Response, Url};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpListener;
 
 use crate::error::{Context, Error, Result, with_causes};
 
@@ -17,7 +19,8 @@ pub(crate) const MAX_REPLY_BYTES: usize = 32 << 20;
 pub(crate) fn client(url: &Url) -> Result<Client> {
     static CLIENTS: [[OnceLock<Result<Client>>; 2]; 2] =
         [const { [const { OnceLock::new() }; 2] }; 2];
-    let (secure, local) = (url.scheme() == "https", is_loopback(url));
+    let (secure, local) =
+        (url.scheme() == "https", is_loopback(url.host_str().unwrap_or_default()));
     let build = || builder(url).build().context(|| "cannot set up HTTP");
     CLIENTS[usize::from(secure)][usize::from(local)].get_or_init(build).clone()
 }
@@ -31,11 +34,11 @@ pub(crate) fn builder(url: &Url) -> reqwest::ClientBuilder {
         // Loading the system's roots takes longer than the rest of a short run.
         builder = builder.tls_certs_only([]);
     }
-    if is_loopback(url) { builder.no_proxy() } else { builder }
+    if is_loopback(url.host_str().unwrap_or_default()) { builder.no_proxy() } else { builder }
 }
 
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+pub(crate) fn is_loopback(host: &str) -> bool {
+    let host = host.trim_matches(['[', ']']);
     host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
@@ -48,6 +51,13 @@ pub(crate) fn parse_url(text: &str) -> Result<Url> {
 /// Scheme, host and port: the part of an address that holds no secret.
 pub(crate) fn origin(url: &Url) -> String {
     url.origin().ascii_serialization()
+}
+
+/// `path` below an API's root.
+pub(crate) fn endpoint(root: &Url, path: &str) -> Url {
+    let mut url = root.clone();
+    url.set_path(&format!("{}/{path}", root.path().trim_end_matches('/')));
+    url
 }
 
 pub(crate) fn secret_header(value: &str) -> Result<HeaderValue> {
@@ -92,6 +102,37 @@ pub(crate) fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duratio
     let seconds =
         number("retry-after-ms").map(|ms| ms / 1000.0).or(number("retry-after")).or_else(date)?;
     Duration::try_from_secs_f64(seconds).ok()
+}
+
+/// The path and query with which a browser comes back from signing in.
+pub(crate) async fn login_callback(listener: &TcpListener) -> Result<String> {
+    tokio::time::timeout(Duration::from_secs(300), callback(listener))
+        .await
+        .map_err(|_| Error::new("nobody signed in within five minutes"))?
+        .context(|| "cannot hear from the browser")
+}
+
+async fn callback(listener: &TcpListener) -> std::io::Result<String> {
+    loop {
+        let (mut stream, _) = listener.accept().await?;
+        let mut line = String::new();
+        // Browsers open spare connections, and leave them silent.
+        tokio::time::timeout(
+            Duration::from_secs(2),
+            BufReader::new((&mut stream).take(16 << 10)).read_line(&mut line),
+        )
+        .await
+        .ok();
+        if let Some(path) = line.split(' ').nth(1).filter(|path| path.starts_with("/callback?")) {
+            let page = "Go back to the terminal to see whether it worked.";
+            let reply = format!(
+                "HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{page}",
+                page.len()
+            );
+            stream.write_all(reply.as_bytes()).await.ok();
+            return Ok(path.to_owned());
+        }
+    }
 }
 
 #[cfg(test)]

@@ -8,10 +8,11 @@ use crate::error::{Error, Result};
 use crate::scheduler::{self, Job};
 use crate::store::{StateFolder, Store};
 use crate::workspace::SchedulerKind;
-use crate::{calendar, delivery, process, reconcile, tick};
+use crate::{calendar, process, reconcile, tick};
 
 /// The longest sleep: how soon an apply, a wake from suspend or a clock change is noticed.
 const HEARTBEAT: Duration = Duration::from_secs(1);
+const CHORES: Duration = Duration::from_secs(300);
 /// A started run gets this long to claim its slot before it is started again.
 const CLAIM_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -45,7 +46,7 @@ pub(crate) fn watch(store: &Store, on_ready: impl FnOnce(), on_start: impl Fn(&s
 async fn fire_for_ever(store: &Store, on_start: impl Fn(&str)) {
     let mut started: HashMap<_, Instant> = HashMap::new();
     let mut last_error = None;
-    let mut resender: Option<JoinHandle<()>> = None;
+    let mut chores: Option<(Instant, JoinHandle<()>)> = None;
     loop {
         let now = calendar::now();
         started.retain(|_, at| at.elapsed() < CLAIM_PATIENCE);
@@ -56,16 +57,18 @@ async fn fire_for_ever(store: &Store, on_start: impl Fn(&str)) {
         let round = tick::tick(store, now, is_new).and_then(|tasks| {
             tasks.iter().for_each(|task| on_start(task));
             answer_probe(store)?;
-            if resender.as_ref().is_none_or(JoinHandle::is_finished)
-                && !delivery::due_channels(store, now)?.is_empty()
-            {
-                resender = Some(resend_apart(store.folder.clone()));
-            }
             store.next_wake_after(now)
         });
         let error = round.as_ref().err().map(ToString::to_string);
         if let Some(error) = error.as_ref().filter(|_| error != last_error) {
             tracing::error!("{error}");
+        }
+        let has_mail = || store.has_due_notices(now).unwrap_or(false);
+        let is_time = |(began, thread): &(Instant, JoinHandle<()>)| {
+            thread.is_finished() && (began.elapsed() >= CHORES || has_mail())
+        };
+        if chores.as_ref().is_none_or(is_time) {
+            chores = Some((Instant::now(), chores_apart(store.folder.clone(), error.is_none())));
         }
         last_error = error;
         let until_next = round.ok().flatten().map(|next| {
@@ -76,10 +79,10 @@ async fn fire_for_ever(store: &Store, on_start: impl Fn(&str)) {
 }
 
 /// On a thread of its own, so that a slow service delays no slot.
-fn resend_apart(folder: StateFolder) -> JoinHandle<()> {
+fn chores_apart(folder: StateFolder, is_well: bool) -> JoinHandle<()> {
     std::thread::spawn(move || {
         if let Err(error) =
-            Store::open(folder).and_then(|store| delivery::resend(&store, calendar::now()))
+            Store::open(folder).and_then(|store| tick::chores(&store, calendar::now(), is_well))
         {
             tracing::error!("{error}");
             std::thread::sleep(CLAIM_PATIENCE);

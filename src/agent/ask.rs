@@ -83,16 +83,16 @@ impl Agent<'_, '_> {
                     error.hint("shorten the prompt, allow fewer tools, or raise `context_tokens`"),
                 ));
             }
-            let allowance = self.budget.allow(
-                &model,
-                conversation.size(),
-                free.min(model.max_tokens.into()),
-            )?;
+            let wanted = free.min(model.max_tokens.into());
+            let mut allowance = self.budget.allow(&model, conversation.size(), wanted).await?;
             (self.emit)(Event::Request { round, model: model.name.clone() });
-            let (ending, retry, wait) = match conversation
-                .send(Limits { max_tokens: allowance.max_tokens, may_call_tools })
-                .await
-            {
+            let max_tokens = allowance.max_tokens;
+            let answer = conversation.send(Limits { max_tokens, may_call_tools }).await;
+            answer.iter().for_each(|_| self.progress.rounds.set(round));
+            let tokens = answer.as_ref().map(|reply| reply.tokens).unwrap_or_default();
+            let shortened_by = allowance.shortened_by.take();
+            let usage = self.budget.settle(allowance, &model, tokens);
+            let (ending, retry, wait) = match answer {
                 Err(failure) => {
                     let refusal = failure.ending.message.as_deref().filter(|_| {
                         !failure.retry && failure.ending.reason == Some(Reason::ModelError)
@@ -107,8 +107,6 @@ impl Agent<'_, '_> {
                     (failure.ending, failure.retry, failure.wait)
                 }
                 Ok(reply) => {
-                    let usage = self.budget.charge(&model, reply.tokens);
-                    self.progress.rounds.set(round);
                     (self.emit)(Event::Reply { round, text: reply.text.clone(), usage });
                     if reply.stop != Stop::Complete || reply.calls.is_empty() {
                         self.keep(&reply.text);
@@ -116,15 +114,12 @@ impl Agent<'_, '_> {
                     self.budget.check()?;
                     let (reason, error) = match &reply.stop {
                         Stop::Complete | Stop::Calling => return Ok(reply),
-                        Stop::Truncated => match allowance.shortened_by {
+                        Stop::Truncated => match shortened_by {
                             Some(budget) => return Err(budget),
                             None => (
                                 Reason::Truncated,
-                                Error::new(format!(
-                                    "the reply was cut off at {} tokens",
-                                    allowance.max_tokens
-                                ))
-                                .hint("raise its `max_tokens`"),
+                                Error::new(format!("the reply was cut off at {max_tokens} tokens"))
+                                    .hint("raise its `max_tokens`"),
                             ),
                         },
                         Stop::Refused(why) => {

@@ -8,7 +8,7 @@ use std::cell::{Cell, RefCell};
 use futures_util::future::join_all;
 use tokio::time::Instant;
 
-pub(crate) use self::budget::Budget;
+pub(crate) use self::budget::{Budget, Ledger};
 use crate::error::Error;
 use crate::llm::{Call, Conversation, Endpoint, Output, Turn};
 use crate::record::{Ending, Event, Reason, Status};
@@ -26,7 +26,7 @@ pub(crate) struct Agent<'a, 'tools> {
     pub toolbox: &'a Toolbox<'tools>,
     pub max_rounds: u32,
     pub deadline: Instant,
-    pub budget: &'a Budget,
+    pub budget: &'a Budget<'a>,
     pub progress: &'a Progress,
     pub emit: &'a dyn Fn(Event),
 }

@@ -3,6 +3,7 @@
 mod apply;
 mod approve;
 mod cancel;
+mod channel;
 mod check;
 mod config;
 mod context;
@@ -97,6 +98,9 @@ enum Command {
     /// List, test, update and log in to MCP servers
     #[command(subcommand)]
     Server(server::Command),
+    /// List, test and log in to channels
+    #[command(subcommand)]
+    Channel(channel::Command),
     /// Let an LLM manage the tasks, over MCP on stdio
     Serve,
     /// Make a workspace from AssistStudio Runner's tasks and history
@@ -149,6 +153,7 @@ fn dispatch(command: Command, context: &Context) -> Result<u8> {
         Command::Doctor(args) => return doctor::doctor(context, &args),
         Command::Approve(args) => return approve::approve(context, &args),
         Command::Tools(args) => return tools::tools(context, &args),
+        Command::Channel(command) => return channel::channel(context, &command),
         Command::Deny(args) => approve::deny(context, &args),
         Command::Server(command) => server::server(context, &command),
         Command::Init(args) => init::init(context, &args),

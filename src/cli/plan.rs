@@ -64,6 +64,9 @@ pub(super) fn print(context: &Context, report: &Report, done: bool) -> Result<()
         (true, false) => format!("\nPlan: {}.", report.summary(done)),
         (true, true) => format!("\nApplied: {}.", report.summary(done)),
     };
+    if let Some(forecast) = report.forecast.filter(|_| !done) {
+        text += &format!("\nIn all: {forecast}.");
+    }
     for note in &report.notes {
         text += &format!("\n{} {note}", styled(CAUTION, "note:"));
     }

@@ -100,8 +100,9 @@ pub(super) fn server(context: &Context, command: &Command) -> Result<()> {
     }
 }
 
-fn open_in_browser(address: &str) {
-    output::aside(format!("Sign in at:\n{}", output::inert(address)));
+pub(super) fn open_in_browser(address: &str) {
+    // Not redacted: the address holds the client's id, and does not work without it.
+    eprintln!("Sign in at:\n{}", output::inert(address));
     let usual: &[&str] = if cfg!(windows) {
         &["rundll32", "url.dll,FileProtocolHandler"]
     } else if cfg!(target_os = "macos") {

@@ -16,7 +16,7 @@ use crate::reconcile::{self, Action};
 use crate::record::Status;
 use crate::scheduler::{self, Concern};
 use crate::store::Store;
-use crate::workspace::{Sources, Workspace};
+use crate::workspace::{ChannelDef, Sources, Workspace};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -167,21 +167,21 @@ fn runs(store: &Store, now: Timestamp) -> Result<Vec<Finding>> {
             failing.push(task.id);
         }
     }
-    for channel in store.waiting_channels()? {
-        let notices = store.next_notices(&channel)?;
-        if let Some((tries, why)) =
-            notices.iter().find_map(|notice| Some((notice.attempts, notice.error.as_ref()?)))
-        {
-            let error = Error::new(format!(
-                "{} waiting, after {}: {why}",
-                count(notices.len(), "report"),
-                count(tries as usize, "attempt")
-            ));
-            findings.push(Finding::problem(
+    for backlog in store.backlogs()? {
+        let Some(why) = backlog.error else { continue };
+        let error = Error::new(format!("{} waiting: {why}", count(backlog.messages, "message")));
+        findings.push(if backlog.channel == ChannelDef::DESKTOP {
+            Finding::new(
+                "alerts",
+                Verdict::Warning,
+                error.hint("set `fallback_channel` in runner.toml"),
+            )
+        } else {
+            Finding::problem(
                 "delivery",
-                error.hint("mend the channel and apply, and they go out within minutes; for a removed channel they lapse after a week"),
-            ));
-        }
+                error.hint("mend the channel and apply, and they go out within minutes"),
+            )
+        });
     }
     if !failing.is_empty() {
         let error = Error::new(format!("the last run of {} did not succeed", quoted(&failing)))

@@ -96,7 +96,9 @@ fn preflight(store: &Store, applied: &AppliedTask, with_reach: bool) -> Result<(
         return Ok(());
     }
     let home = Home::applied(store, &workspace.config)?;
-    home.check_channels(task)?;
+    home.check_channels(store, &workspace.config, task)?;
+    let courier = home.courier(store, &workspace.config);
+    workspace.config.fallback_channel.iter().try_for_each(|channel| courier.preflight(channel))?;
     task.agent.iter().try_for_each(|agent| home.endpoints(agent).map(drop))?;
     run::preview(store, &home, task).map(drop)
 }

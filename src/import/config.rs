@@ -16,6 +16,7 @@ pub(super) struct Settings<'a> {
     tables: BTreeMap<(&'static str, String), String>,
     providers: Vec<(String, Provider)>,
     pub default_model: Option<String>,
+    top_lines: String,
     /// Values that were in the clear in runner.json, and belong in the credential store.
     pub secrets: BTreeMap<String, String>,
     pub notes: Vec<String>,
@@ -59,6 +60,7 @@ impl<'a> Settings<'a> {
             tables: BTreeMap::new(),
             providers: Vec::new(),
             default_model: None,
+            top_lines: String::new(),
             secrets: BTreeMap::new(),
             notes: Vec::new(),
         };
@@ -73,8 +75,6 @@ impl<'a> Settings<'a> {
             .or_else(|| Some(this.providers.first()?.0.clone()));
         for (key, why) in [
             ("toolPath", "entries use the runner that applies them, or `program`"),
-            ("fallbackChannel", "failures show in `runner history` and `runner doctor`"),
-            ("logRetentionDays", "logs are kept"),
             ("retry", "model calls are retried three times"),
         ] {
             this.notes.extend(
@@ -82,6 +82,16 @@ impl<'a> Settings<'a> {
                     .then(|| format!("runner.json's `{key}` is not carried over: {why}")),
             );
         }
+        if let Some(old_id) = text(&old["fallbackChannel"]) {
+            match this.channel(old_id) {
+                Some(name) => this.top_lines += &line("fallback_channel", name),
+                None => this.notes.push(format!(
+                    "the fallback channel `{old_id}` has to be set up again, as `fallback_channel`"
+                )),
+            }
+        }
+        let days = old["logRetentionDays"].as_i64().map(|days| days.clamp(0, u16::MAX.into()));
+        this.top_lines.extend(days.map(|days| line("log_retention_days", days)));
         this
     }
 
@@ -244,18 +254,17 @@ impl<'a> Settings<'a> {
 
     /// AssistStudio keeps channels' credentials elsewhere, so a person has to supply the address.
     pub(super) fn channel(&mut self, old_id: &str) -> Option<String> {
-        old_id.to_lowercase().starts_with("slack").then_some(())?;
+        let kind = ["slack", "discord"]
+            .into_iter()
+            .find(|kind| old_id.to_lowercase().starts_with(kind))?;
         let name = workspace::id_for(old_id, |_| false);
         let secret = format!("{}_WEBHOOK", name.to_uppercase().replace('-', "_"));
         if self
             .tables
-            .insert(
-                ("channels", name.clone()),
-                line("type", "slack") + &secret_line("url", &secret),
-            )
+            .insert(("channels", name.clone()), line("type", kind) + &secret_line("url", &secret))
             .is_none()
         {
-            self.notes.push(format!("channel `{old_id}` needs a Slack webhook's address: run `runner config set-credential {secret}`"));
+            self.notes.push(format!("channel `{old_id}` needs its webhook's address: run `runner config set-credential {secret}`"));
         }
         Some(name)
     }
@@ -264,6 +273,7 @@ impl<'a> Settings<'a> {
         let mut toml =
             format!("#:schema {}/runner.json\n{}", workspace::SCHEMA_FOLDER, line("name", name));
         toml.extend(self.default_model.as_deref().map(|model| line("default_model", model)));
+        toml += &self.top_lines;
         for kind in ["models", "servers", "channels"] {
             let tables = self.tables.iter().filter(|((of_kind, _), _)| *of_kind == kind);
             toml.extend(

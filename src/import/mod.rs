@@ -187,7 +187,7 @@ fn task_file(id: &str, old: &Value, settings: &mut Settings) -> String {
     if let Some(channel) = text(&old["OutputChannel"]) {
         let name = settings.channel(channel);
         lost.extend(name.is_none().then(|| {
-            format!("its channel `{channel}` is not Slack, so its reports go only to the history")
+            format!("its channel `{channel}` has to be set up again; until then its reports go only to the history")
         }));
         set("output_channel", name.map(Into::into));
     }

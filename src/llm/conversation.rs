@@ -38,8 +38,7 @@ impl Endpoint {
         for (name, value) in format.headers(key.as_deref()) {
             headers.insert(name, http::secret_header(&value).map_err(of_model)?);
         }
-        let mut url = model.api_root.clone();
-        url.set_path(&format!("{}/{}", model.api_root.path(), format.path(model)));
+        let url = http::endpoint(&model.api_root, &format.path(model));
         Ok(Self { model: Arc::clone(model), url, headers })
     }
 }

@@ -70,9 +70,7 @@ pub(crate) enum CallError {
 impl<'a> Launch<'a> {
     pub(crate) fn new(server: &'a Server, vault: &'a Vault) -> Result<Self> {
         let resolve = |secret: &Secret| {
-            vault
-                .resolve(std::slice::from_ref(secret))
-                .map_err(|error| error.during(format!("server `{}`", server.name)))
+            vault.value(secret).map_err(|error| error.during(format!("server `{}`", server.name)))
         };
         let (url, table) = match &server.transport {
             Transport::Stdio { env, .. } => (String::new(), env),
@@ -264,8 +262,7 @@ pub(crate) async fn log_in(server: &Server, vault: &Vault, show: impl FnOnce(&st
             server.name
         )));
     };
-    oauth::log_in(&http::parse_url(&vault.resolve(std::slice::from_ref(url))?)?, oauth, vault, show)
-        .await
+    oauth::log_in(&http::parse_url(&vault.value(url)?)?, oauth, vault, show).await
 }
 
 impl Connection {

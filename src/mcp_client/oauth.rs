@@ -11,15 +11,12 @@ use rmcp::transport::auth::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
 
 use crate::error::{Context, Error, Kind, Result};
 use crate::secrets::{self, Vault};
 use crate::workspace::OAuth;
 use crate::{http, paths};
-
-const LOGIN_PATIENCE: Duration = Duration::from_secs(300);
 
 /// Who runner is to one server. It is in the credentials file, so that a run can tell without the keyring whether there is a login.
 #[derive(Serialize, Deserialize)]
@@ -167,11 +164,7 @@ pub(super) async fn log_in(
     let (client_id, client_secret) = match &settings.client_id {
         Some(id) => (
             id.clone(),
-            settings
-                .client_secret
-                .as_ref()
-                .map(|secret| vault.resolve(std::slice::from_ref(secret)))
-                .transpose()?,
+            settings.client_secret.as_ref().map(|secret| vault.value(secret)).transpose()?,
         ),
         None => {
             let client = manager
@@ -197,10 +190,7 @@ pub(super) async fn log_in(
         .context(|| "cannot start the login")?;
     show(session.get_authorization_url());
 
-    let path = tokio::time::timeout(LOGIN_PATIENCE, callback(&listener))
-        .await
-        .map_err(|_| Error::new("nobody signed in within five minutes"))?;
-    let path = path.context(|| "cannot hear from the browser")?;
+    let path = http::login_callback(&listener).await?;
     session.handle_callback_url(&format!("{origin}{path}")).await.context(|| "the login failed")?;
     vault.store_in_file(
         &login.registration_name(),
@@ -227,28 +217,4 @@ async fn challenge(url: &Url) -> Result<Option<String>> {
         .get(WWW_AUTHENTICATE)
         .and_then(|value| value.to_str().ok())
         .map(str::to_owned))
-}
-
-/// The path and query with which the browser comes back.
-async fn callback(listener: &TcpListener) -> std::io::Result<String> {
-    loop {
-        let (mut stream, _) = listener.accept().await?;
-        let mut line = String::new();
-        // Browsers open spare connections, and leave them silent.
-        tokio::time::timeout(
-            Duration::from_secs(2),
-            BufReader::new((&mut stream).take(16 << 10)).read_line(&mut line),
-        )
-        .await
-        .ok();
-        if let Some(path) = line.split(' ').nth(1).filter(|path| path.starts_with("/callback?")) {
-            let page = "Go back to the terminal to see whether it worked.";
-            let reply = format!(
-                "HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{page}",
-                page.len()
-            );
-            stream.write_all(reply.as_bytes()).await.ok();
-            return Ok(path.to_owned());
-        }
-    }
 }

@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::Page;
+use super::spending::totals_around;
+use super::{Page, Total};
 use crate::calendar;
 use crate::error::{Error, Result};
 use crate::record::{Delivery, Execution, Reason, Status, Trigger};
@@ -17,6 +18,8 @@ pub(crate) struct History {
     pub task_name: Option<String>,
     pub total_count: u64,
     pub executions: Vec<ExecutionView>,
+    /// For the days and tasks of those runs.
+    pub totals: Vec<Total>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_offset: Option<u32>,
 }
@@ -104,14 +107,12 @@ pub(crate) fn history(
     };
     let task_name = filter.task.map(name).transpose()?;
     let total_count = store.count_executions(filter)?;
-    let executions = store
-        .history(filter, page.limit, page.offset)?
-        .into_iter()
-        .map(|run| ExecutionView::new(store, run));
+    let runs = store.history(filter, page.limit, page.offset)?;
     Ok(History {
         task_name,
         total_count,
-        executions: executions.collect(),
+        totals: totals_around(store, &runs, filter.task.is_none())?,
+        executions: runs.into_iter().map(|run| ExecutionView::new(store, run)).collect(),
         next_offset: page.next_offset(total_count),
     })
 }

@@ -23,7 +23,7 @@ pub(crate) fn options(config: &Config, now: Timestamp) -> Value {
         "default_model": config.default_model,
         "models": config.models.iter().map(|model| json!({"name": model.name, "provider": model.provider, "model": model.id})).collect::<Value>(),
         "servers": config.servers.iter().map(|server| server.name.as_str()).collect::<Value>(),
-        "channels": config.channels.iter().map(|channel| json!({"name": channel.name, "type": channel.kind()})).collect::<Value>(),
+        "channels": config.channels.iter().map(|channel| json!({"name": channel.name, "type": channel.kind})).collect::<Value>(),
         "folders": config.folders.iter().map(|folder| json!({"name": folder.name, "writable": folder.write})).collect::<Value>(),
         "tools_that_every_task_has": SAFE_TOOLS,
         "groups": GROUPS.iter().map(|(name, tools)| (format!("@{name}"), json!(tools))).collect::<Value>(),

@@ -7,9 +7,11 @@ use jiff::Timestamp;
 
 use super::observe::{Observed, observe};
 use super::plan::{Plan, plan};
-use super::{Report, Scope, entries, ownership, packages};
+use super::{Report, Scope, entries, forecast, ownership, packages};
+use crate::calendar;
 use crate::error::{Error, Result, count};
 use crate::process::Environment;
+use crate::record::Trouble;
 use crate::scheduler::{self, Concern, Site};
 use crate::store::{AppliedTask, Installation, StateFolder, Store};
 use crate::workspace::{self, SchedulerKind, Workspace};
@@ -96,6 +98,11 @@ pub(crate) fn apply(
         shared: std::mem::take(&mut plan.shared),
         secret_files: workspace.config.secret_files(),
         command_words: workspace.config.command_words(),
+        prices: observed.prices.clone(),
+        timezone: (workspace.config.defaults.zone.clone().or_else(calendar::machine_zone))
+            .map(|zone| calendar::zone_name(&zone).into()),
+        log_retention_days: workspace.config.log_retention_days,
+        has_heartbeat: workspace.config.heartbeat_url.is_some(),
     };
 
     // Entries first: one that is ahead of the database wakes runner for nothing, which is harmless.
@@ -105,6 +112,9 @@ pub(crate) fn apply(
             save_tasks(&plan, workspace, &store, now)?;
             store.save_sources(&installation.shared, &workspace.sources)?;
             store.set_entries_lag(store.entries_lag()? || !deferred.is_empty())?;
+            if installation.shared != before.shared {
+                store.retry_notices(now)?;
+            }
             store.set_installation(&installation)
         })?;
     }
@@ -158,6 +168,9 @@ fn save_tasks(plan: &Plan, workspace: &Workspace, store: &Store, now: Timestamp)
                 carried_on = store.task(&old.id)?;
             }
             store.remove_task(&old.id)?;
+            if step.new.is_none() {
+                store.forget_trouble(Trouble::Task(&old.id))?;
+            }
         }
         let Some((new, facts)) = &step.new else { continue };
         if let Some(old) = step.old.as_ref().filter(|old| old.id != new.id) {
@@ -201,6 +214,7 @@ fn prepare(
     }
     let (removals, applied) = (plan.removals(), observed.tasks.len());
     let report = &mut plan.report;
+    forecast::add(report, workspace, &observed.prices, store, &observed.host, now)?;
     if applied >= 5 && removals * 2 > applied && !options.prune {
         report.obstacles.push(format!(
             "this would remove {removals} of {applied} tasks; pass --prune if you mean it"
@@ -233,6 +247,7 @@ fn prepare(
     // `watch` passes its own environment on, which may not be this one.
     let missing = unseen_secrets(
         scheduled().filter(|task| task.next_slot(now).is_some()),
+        &workspace.config,
         &observed,
         store,
         root,
@@ -267,6 +282,7 @@ fn records_environment(options: &Options, before: &Installation) -> bool {
 
 fn unseen_secrets<'a>(
     tasks: impl Iterator<Item = &'a workspace::Task>,
+    config: &'a workspace::Config,
     observed: &Observed,
     store: &Store,
     root: &Path,
@@ -286,7 +302,10 @@ fn unseen_secrets<'a>(
     let look_up = |((user, _), (choices, task))| {
         Some(format!("{user} of task `{task}`: {}", vault.resolve(choices).err()?))
     };
-    needs.into_iter().filter_map(look_up).collect()
+    let own = config
+        .own_secrets()
+        .filter_map(|(user, secret)| Some(format!("{user}: {}", vault.value(secret).err()?)));
+    needs.into_iter().filter_map(look_up).chain(own).collect()
 }
 
 fn refuse(report: &Report) -> Result<()> {

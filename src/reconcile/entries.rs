@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::error::{Error, Result};
 use crate::scheduler::{self, Deferred, Entry, Installed, Scheduler, Site};
 use crate::store::{AppliedTask, Store};
-use crate::workspace::{Config, SchedulerKind};
+use crate::workspace::{ChannelDef, Config, SchedulerKind};
 use crate::{paths, process};
 
 /// The path to runner that entries carry.
@@ -28,14 +28,18 @@ pub(crate) fn site_of(store: &Store, now: Timestamp) -> Result<Option<(Scheduler
         .map(|kind| (kind, Site::new(&store.folder, installation.program, now))))
 }
 
+pub(super) fn has_unsent(store: &Store) -> Result<bool> {
+    Ok(store.backlogs()?.iter().any(|backlog| backlog.channel != ChannelDef::DESKTOP))
+}
+
 pub(super) fn desired_entries<'a>(
     kind: SchedulerKind,
     site: &Site,
     tasks: impl Iterator<Item = &'a AppliedTask>,
-    has_unsent: bool,
+    needs_tick: bool,
 ) -> Vec<Entry> {
     let mut tasks = tasks.filter(|_| kind != SchedulerKind::Builtin).peekable();
-    let tick = (tasks.peek().is_some() || (has_unsent && kind != SchedulerKind::Builtin))
+    let tick = (tasks.peek().is_some() || (needs_tick && kind != SchedulerKind::Builtin))
         .then(|| site.tick());
     let entry = |task: &AppliedTask| Some(Entry::task(&task.id, task.active_schedule()?));
     tasks.filter(|task| task.has_slots_left).filter_map(entry).chain(tick).collect()
@@ -129,7 +133,7 @@ pub(super) fn restore(store: &Store, now: Timestamp) -> Result<()> {
             kind,
             &site,
             store.tasks()?.iter(),
-            !store.waiting_channels()?.is_empty(),
+            store.installation()?.has_heartbeat || has_unsent(store)?,
         );
         EntryChanges::between(&*scheduler, desired, &scheduler.list()?, |_| true)?
             .carry_out(&*scheduler)

@@ -2,6 +2,7 @@
 
 mod apply;
 mod entries;
+mod forecast;
 mod observe;
 mod ownership;
 mod packages;

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::git::{self, Revision};
 use crate::scheduler::{self, Installed, Site};
 use crate::store::{AppliedTask, Installation, Store};
-use crate::workspace::{Facts, SchedulerKind, Workspace};
+use crate::workspace::{Facts, Prices, SchedulerKind, Workspace};
 
 pub(super) struct Observed {
     pub tasks: BTreeMap<String, AppliedTask>,
@@ -21,7 +21,9 @@ pub(super) struct Observed {
     pub scheduler: SchedulerKind,
     pub installed: Installed,
     pub site: Site,
-    pub has_unsent: bool,
+    /// Even without a task.
+    pub needs_tick: bool,
+    pub prices: Prices,
     pub host: String,
     pub revision: Revision,
 }
@@ -70,7 +72,8 @@ pub(super) fn observe(
             .map(|id| Ok(((*id).clone(), store.facts(id)?)))
             .collect::<Result<_>>()?,
         revision: if stale.is_empty() { Revision::default() } else { git::revision(root) },
-        has_unsent: !store.waiting_channels()?.is_empty(),
+        needs_tick: workspace.config.heartbeat_url.is_some() || entries::has_unsent(store)?,
+        prices: installation.prices.renewed(&workspace.config, now),
         host: super::host_name(),
         installed,
         tasks,

@@ -250,7 +250,7 @@ impl Plan {
             _ => None,
         };
         let desired =
-            desired_entries(observed.scheduler, site, after.values().copied(), observed.has_unsent);
+            desired_entries(observed.scheduler, site, after.values().copied(), observed.needs_tick);
         let backend = scheduler::open(observed.scheduler, site);
         self.entries = EntryChanges::between(&*backend, desired, &observed.installed, |key| {
             in_scope.as_ref().is_none_or(|keys| keys.contains(key))

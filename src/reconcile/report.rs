@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::forecast::Forecast;
 use crate::error::count;
 use crate::workspace::{Facts, SchedulerKind};
 
@@ -16,6 +17,8 @@ pub(crate) struct Report {
     pub general: Vec<String>,
     pub changes: Vec<Change>,
     pub unchanged: usize,
+    /// Of all the tasks that are scheduled here.
+    pub forecast: Option<Forecast>,
     /// What is worth knowing, but changes nothing.
     pub notes: Vec<String>,
     /// Why `apply` would refuse.
@@ -33,6 +36,7 @@ pub(crate) struct Change {
     /// In words.
     pub schedule: Option<String>,
     pub next_run: Option<String>,
+    pub forecast: Option<Forecast>,
     #[serde(skip)]
     pub next_run_shown: Option<String>,
 }
@@ -109,6 +113,7 @@ impl fmt::Display for Change {
         self.loses.iter().try_for_each(|line| writeln!(f, "    loses {line}"))?;
         self.remarks.iter().try_for_each(|line| writeln!(f, "    note: {line}"))?;
         self.schedule.iter().try_for_each(|words| writeln!(f, "    runs {words}"))?;
+        self.forecast.iter().try_for_each(|forecast| writeln!(f, "    {forecast}"))?;
         self.next_run_shown.iter().try_for_each(|time| writeln!(f, "    next run {time}"))
     }
 }

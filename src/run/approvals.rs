@@ -1,6 +1,6 @@
 //! Calls that need a person: asked at once in a rehearsal, and otherwise stored until someone settles them.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -8,11 +8,11 @@ use serde_json::Value;
 use super::{Home, Journal};
 use crate::error::{Error, Result, suggest};
 use crate::llm::{Call, Output};
-use crate::record::{Approval, Ending, Event, LogLine, OrFail, Reason};
+use crate::record::{Approval, Ending, Event, LogLine, Message, OrFail, Reason, Topic};
 use crate::store::{LogWriter, Store};
 use crate::tools::{Decision, Halt, Memory, Toolbox};
 use crate::workspace::{Pattern, Reach, Task, ToolId};
-use crate::{calendar, delivery, secrets};
+use crate::{calendar, secrets};
 
 /// So that a model which has been led astray cannot flood a channel.
 const MAX_REQUESTS_PER_RUN: usize = 50;
@@ -33,8 +33,8 @@ pub(super) struct Gate<'a> {
     pub execution: &'a str,
     pub journal: &'a Journal<'a>,
     pub attendance: Attendance,
-    /// The ids of the requests that this run has stored.
-    pub requests: &'a RefCell<Vec<String>>,
+    /// How many requests this run has stored.
+    pub requests: Cell<usize>,
     /// One question at a time.
     pub terminal: tokio::sync::Mutex<()>,
 }
@@ -62,7 +62,7 @@ impl Gate<'_> {
     }
 
     fn store_request(&self, tool: ToolId, arguments: Value) -> Result<String> {
-        if self.requests.borrow().len() >= MAX_REQUESTS_PER_RUN {
+        if self.requests.get() >= MAX_REQUESTS_PER_RUN {
             return Err(Error::new(format!("a run may ask {MAX_REQUESTS_PER_RUN} times")));
         }
         if secrets::redact(&arguments.to_string()) != arguments.to_string() {
@@ -85,11 +85,20 @@ impl Gate<'_> {
                 "Task `{}` asks to call `{}` with:\n\n    {arguments}\n\nRun `runner approve {id}` or `runner deny {id}` within seven days.",
                 request.task, request.tool
             );
-            for channel in self.task.channels.iter().filter(|_| is_new) {
-                self.store.enqueue(&id, &channel.name, &delivery::messages(&text), request.requested_at)?;
+            if is_new {
+                let message = Message {
+                    topic: Topic::Approval,
+                    title: format!("Task {} asks for approval", request.task),
+                    task: Some(request.task.clone()),
+                    execution: Some(request.execution.clone()),
+                    at: request.requested_at,
+                    text,
+                    avoid: None,
+                };
+                self.store.enqueue(&message, None, request.requested_at)?;
             }
-            self.journal.record(Event::Note { message: format!("`{}` waits for approval as request {id}", request.tool) });
-            self.requests.borrow_mut().push(id.clone());
+self.journal.record(Event::Note { message: format!("`{}` waits for approval as request {id}", request.tool) });
+            self.requests.update(|stored| stored + 1);
             Ok(id)
         })
     }

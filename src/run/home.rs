@@ -5,16 +5,17 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 
+use crate::delivery::Courier;
 use crate::error::{Error, Result};
 use crate::llm::{Endpoint, ToolSpec};
 use crate::mcp_client::Surroundings;
+use crate::paths;
 use crate::process::{self, Environment};
 use crate::record::{Ending, OrFail, Reason};
 use crate::secrets::{Secret, Vault};
 use crate::store::Store;
 use crate::tools::{Bench, Memory, Servers, Toolbox};
 use crate::workspace::{AgentDef, Config, Reach, Task, ToolId};
-use crate::{delivery, paths};
 
 /// A first start may have to download the server.
 const SERVER_START: Duration = Duration::from_secs(120);
@@ -55,20 +56,31 @@ impl Home {
         Self::new(store, root, config)
     }
 
-    pub(crate) fn check_channels(&self, task: &Task) -> Result<(), Ending> {
+    pub(crate) fn courier<'a>(&'a self, store: &'a Store, config: &'a Config) -> Courier<'a> {
+        Courier { store, config, vault: &self.vault, surroundings: self.surroundings() }
+    }
+
+    fn surroundings(&self) -> Surroundings<'_> {
+        Surroundings { root: &self.root, environment: &self.environment }
+    }
+
+    pub(crate) fn check_channels(
+        &self,
+        store: &Store,
+        config: &Config,
+        task: &Task,
+    ) -> Result<(), Ending> {
+        let courier = self.courier(store, config);
         task.channels
             .iter()
-            .try_for_each(|channel| delivery::preflight(channel, &self.vault))
+            .try_for_each(|channel| courier.preflight(channel))
             .or_fail(Reason::MissingSecret)
     }
 
     /// Look up the keys of the model, its fallbacks and the tools.
     pub(crate) fn endpoints(&self, agent: &AgentDef) -> Result<Vec<Endpoint>, Ending> {
         let find = |(user, secret): (String, &Secret)| {
-            self.vault
-                .resolve(std::slice::from_ref(secret))
-                .map(drop)
-                .map_err(|error| error.during(user))
+            self.vault.value(secret).map(drop).map_err(|error| error.during(user))
         };
         agent.reach.tool_secrets().into_iter().try_for_each(find).or_fail(Reason::MissingSecret)?;
         agent
@@ -84,8 +96,7 @@ impl Home {
         reach: &Reach,
         patience: Duration,
     ) -> Result<Servers, Ending> {
-        let surroundings = Surroundings { root: &self.root, environment: &self.environment };
-        Servers::start(reach, &self.vault, surroundings, patience.min(SERVER_START)).await
+        Servers::start(reach, &self.vault, self.surroundings(), patience.min(SERVER_START)).await
     }
 
     pub(super) fn bench<'a>(

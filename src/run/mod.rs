@@ -3,11 +3,10 @@
 mod approvals;
 mod home;
 mod journal;
+mod ledger;
 mod prompts;
 mod start;
 mod waiting;
-
-use std::cell::RefCell;
 
 use futures_util::FutureExt;
 use tokio::time::Instant;
@@ -25,7 +24,7 @@ use crate::error::{Error, Result};
 use crate::record::{Ending, Event, Execution, OrFail, Reason, Status, Trigger, Usage};
 use crate::store::Store;
 use crate::tools::{Memory, Servers, Toolbox};
-use crate::workspace::Task;
+use crate::workspace::{Config, Task};
 
 /// A run that has its claim and its Running record.
 struct Run<'a> {
@@ -33,12 +32,11 @@ struct Run<'a> {
     home: &'a Home,
     task: &'a Task,
     journal: &'a Journal<'a>,
-    progress: Progress,
-    budget: Option<Budget>,
+    progress: &'a Progress,
+    config: &'a Config,
+    budget: Option<Budget<'a>>,
     memory: Memory,
     attendance: Attendance,
-    /// The requests for approval that it has stored.
-    requests: RefCell<Vec<String>>,
 }
 
 impl Run<'_> {
@@ -84,7 +82,7 @@ impl Run<'_> {
     ) -> Result<Ending, Ending> {
         let deadline = Instant::now() + self.task.timeout;
         if execution.trigger != Trigger::Rehearsal {
-            self.home.check_channels(self.task)?;
+            self.home.check_channels(self.store, self.config, self.task)?;
         }
         let prompts = Prompts::new(self.store, self.task, execution.scheduled_at, calendar::now())
             .or_fail(Reason::Storage)?;
@@ -98,14 +96,14 @@ impl Run<'_> {
         servers.summary().for_each(|(server, tools)| {
             self.journal.record(Event::ServerReady { server: server.into(), tools })
         });
-        let Self { store, task, journal, attendance, requests, .. } = self;
+        let Self { store, task, journal, attendance, .. } = self;
         let gate = Gate {
             store,
             task,
             execution: &execution.id,
             journal,
             attendance: *attendance,
-            requests,
+            requests: Default::default(),
             terminal: Default::default(),
         };
         let approver = |tool, arguments| gate.decide(tool, arguments).boxed_local();
@@ -116,25 +114,14 @@ impl Run<'_> {
         )
         .or_fail(Reason::UnknownTool)?;
 
-        let emit = |event: Event| {
-            if matches!(event, Event::Reply { .. })
-                && let Err(error) = self.store.record_progress(
-                    &execution.id,
-                    self.progress.rounds.get(),
-                    &self.spent(),
-                )
-            {
-                tracing::warn!("{error}");
-            }
-            self.journal.record(event);
-        };
+        let emit = |event| self.journal.record(event);
         let agent = Agent {
             endpoints: &endpoints,
             toolbox: &toolbox,
             max_rounds: agent.max_rounds,
             deadline,
             budget,
-            progress: &self.progress,
+            progress: self.progress,
             emit: &emit,
         };
         let ending = tokio::time::timeout_at(deadline, agent.run(system, prompt))

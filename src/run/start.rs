@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::ledger::Account;
 use super::{Ask, Attendance, Home, Journal, Observer, Prompts, Run};
 use crate::agent::{Budget, Progress};
 use crate::error::{Error, Kind, Result};
-use crate::record::{Delivery, Ending, Event, Execution, Reason, Status, Trigger};
-use crate::store::{Lock, Store};
+use crate::record::{Amount, Delivery, Ending, Event, Execution, Message, Reason, Status, Trigger};
+use crate::store::{Lock, Store, Wanted};
 use crate::tools::Memory;
 use crate::workspace::{ChannelDef, Task, Workspace};
-use crate::{calendar, delivery, git, process};
+use crate::{calendar, git, process};
 
 /// Run the applied version of a task. None if it was woken by a scheduler with nothing due.
 pub(crate) fn exec(
@@ -27,7 +28,11 @@ pub(crate) fn exec(
         store.notice_clock(now)?;
         let due = store.due(&store.require_task(id)?, now)?;
         if due.run.is_none() {
-            return due.passed.map_or(Ok(()), |_| store.catch_up_records(id, now)).map(|()| None);
+            if due.passed.is_some() {
+                store.catch_up_records(id, now)?;
+                process::block_on(send_alerts(store, id))?;
+            }
+            return Ok(None);
         }
     } else {
         store.require_task(id)?;
@@ -73,11 +78,18 @@ pub(crate) fn exec(
                     Reason::InvalidDefinition,
                     error.during("the applied version cannot be loaded"),
                 );
-                conclude(store, execution, &Effects::default(), &journal)
+                let execution = conclude(store, execution, &Effects::default(), &journal);
+                send_alerts(store, id).await.map(|()| execution)
             }
         }
         .map(Some)
     })
+}
+
+/// For a task whose own snapshot has not been loaded.
+async fn send_alerts(store: &Store, task: &str) -> Result<()> {
+    let config = store.load_shared()?.config;
+    Home::applied(store, &config)?.courier(store, &config).deliver(Wanted::NewFor(task)).await
 }
 
 /// Run a task from the files as they are.
@@ -135,48 +147,63 @@ async fn carry_out(
         .flat_map(|agent| &agent.reach.built_in)
         .any(|tool| ["remember", "forget", "list_memories"].contains(tool));
     let memory = if remembers { Memory::new(store.memories(&task.id)?) } else { Memory::default() };
-    let budget = task.agent.as_ref().map(Budget::of);
-    let run = Run {
+    let (config, installation, progress) =
+        (&workspace.config, store.installation()?, Progress::default());
+    let account = Account {
         store,
-        home,
-        task,
-        journal,
-        progress: Progress::default(),
-        budget,
-        memory,
-        attendance,
-        requests: Default::default(),
+        task: &task.id,
+        execution: execution.id.clone(),
+        zone: installation.zone(),
+        progress: &progress,
+        total: Default::default(),
     };
+    let prices = match attendance {
+        Attendance::Unattended => installation.prices,
+        Attendance::Rehearsal(_) => installation.prices.renewed(config, execution.started_at),
+    };
+    let budget = task.agent.as_ref().map(|agent| {
+        let of_run = Amount { usd: agent.cost_budget, tokens: agent.token_budget };
+        let of_day = Amount { usd: config.daily_cost_budget, tokens: config.daily_token_budget };
+        Budget::new(of_run, of_day, &prices, &account)
+    });
+    let run =
+        Run { store, home, config, task, journal, progress: &progress, budget, memory, attendance };
     let servers = run.perform(&mut execution, workspace.config.max_parallel_runs, stop).await;
     let mut effects = Effects::default();
     if execution.trigger != Trigger::Rehearsal && execution.ending.status == Status::Succeeded {
         effects = Effects {
             channels: if execution.report.is_some() { &task.channels } else { &[] },
+            title: &task.name,
             memories: run.memory.changes(),
         };
     }
-    let mut execution = conclude(store, execution, &effects, journal)?;
+    let mut execution = conclude(store, execution, &effects, journal);
     let deliver = async {
-        for request in run.requests.take() {
-            delivery::flush(store, &task.channels, &home.vault, &request).await?;
+        if execution.trigger != Trigger::Rehearsal {
+            home.courier(store, config).deliver(Wanted::NewFor(&task.id)).await?;
         }
         if execution.delivery == Delivery::Pending {
-            if let Some(why) =
-                delivery::flush(store, effects.channels, &home.vault, &execution.id).await?
-            {
-                tracing::warn!("the report is kept, and `tick` will send it again: {why}");
-            }
             execution.delivery = store.find_execution(&execution.id)?.delivery;
         }
-        Ok(execution)
+        if matches!(execution.delivery, Delivery::Pending | Delivery::Failed) {
+            let why = store.delivery_error(&execution.id)?;
+            let why = why.as_deref().unwrap_or("its channel is busy, or has asked for a pause");
+            tracing::warn!("the report is kept, and `tick` will send it again: {why}");
+        }
+        Ok::<_, Error>(())
     };
-    tokio::join!(deliver, servers.stop()).0
+    // The run is over, and its exit code does not depend on the outbox.
+    if let (Err(error), ()) = tokio::join!(deliver, servers.stop()) {
+        tracing::warn!("{error}");
+    }
+    Ok(execution)
 }
 
 /// What is committed together with a success.
 #[derive(Default)]
 struct Effects<'a> {
     channels: &'a [Arc<ChannelDef>],
+    title: &'a str,
     memories: Vec<(String, Option<String>)>,
 }
 
@@ -185,7 +212,7 @@ fn conclude(
     mut execution: Execution,
     effects: &Effects,
     journal: &Journal,
-) -> Result<Execution> {
+) -> Execution {
     let now = calendar::now();
     execution.finished_at = Some(now);
     let recorded = store.durably(|| {
@@ -202,8 +229,9 @@ fn conclude(
         }
         store.change_memories(&execution.task, &effects.memories)?;
         for channel in effects.channels {
-            let messages = delivery::messages(execution.report.as_deref().unwrap_or_default());
-            store.enqueue(&execution.id, &channel.name, &messages, now)?;
+            let text = execution.report.clone().unwrap_or_default();
+            let report = Message { title: effects.title.into(), text, ..Message::default() };
+            store.enqueue(&report.about(&execution), Some(&channel.name), now)?;
             execution.delivery = Delivery::Pending;
         }
         store.finish_execution(&execution)
@@ -218,7 +246,7 @@ fn conclude(
     }
     journal
         .end(Event::Ended { ending: execution.ending.clone(), report: execution.report.clone() });
-    Ok(execution)
+    execution
 }
 
 /// What a run would send to the model.

@@ -99,6 +99,10 @@ impl Vault {
         Err(first_error.unwrap_or_else(|| Error::new("no secret is named")))
     }
 
+    pub(crate) fn value(&self, secret: &Secret) -> Result<String> {
+        self.resolve(std::slice::from_ref(secret))
+    }
+
     /// Have a secret redacted even if this process does not use it. The keyring is too slow to ask.
     pub(crate) fn watch_for(&self, key: &str, secret: &Secret) {
         match secret {
@@ -183,6 +187,14 @@ impl Vault {
             }
         }
     }
+}
+
+/// 128 bits that nobody can guess, in hexadecimal.
+pub(crate) fn random_token() -> Result<String> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes)
+        .map_err(|error| Error::new(format!("there is no randomness: {error}")))?;
+    Ok(format!("{:032x}", u128::from_le_bytes(bytes)))
 }
 
 fn from_environment(name: &str) -> Option<String> {

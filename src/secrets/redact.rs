@@ -16,8 +16,12 @@ pub(crate) fn hide(value: &str) {
         ["bearer", "basic", "token", "bot"].contains(&&*scheme.to_lowercase())
     });
     let lines = value.lines().filter(|line| line.len() >= 16);
+    // A service may quote just the key in a webhook's address.
+    let below_host = value.split_once("://").and_then(|(_, rest)| rest.split_once('/'));
+    let keys = below_host.into_iter().flat_map(|(_, path)| path.split(['/', '?', '&', '=']));
+    let keys = keys.filter(|part| part.len() >= 12 && part.contains(|c: char| c.is_ascii_digit()));
     let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
-    for part in [value].into_iter().chain(token.map(|(_, token)| token)).chain(lines) {
+    for part in [value].into_iter().chain(token.map(|(_, token)| token)).chain(lines).chain(keys) {
         let json = serde_json::json!(part).to_string();
         let in_url = part.bytes().map(|byte| match byte {
             b'-' | b'.' | b'_' | b'~' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => {

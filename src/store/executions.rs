@@ -7,7 +7,7 @@ use super::Store;
 use super::columns::{Json, Name, Time, optional_time};
 use crate::error::{Error, Result};
 use crate::git::Revision;
-use crate::record::{Ending, Execution, Reason, Status, Usage};
+use crate::record::{Ending, Execution, Reason, Status, Trigger, Usage};
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct HistoryFilter<'a> {
@@ -39,18 +39,22 @@ fn read(row: &Row) -> rusqlite::Result<Execution> {
         started_at: row.get::<_, Time>("started_at")?.0,
         finished_at: optional_time(row, "finished_at")?,
         rounds: row.get("rounds")?,
-        usage: Usage {
-            input_tokens: row.get("input_tokens")?,
-            cached_tokens: row.get("cached_tokens")?,
-            output_tokens: row.get("output_tokens")?,
-            unpriced_tokens: row.get("unpriced_tokens")?,
-            cost: row.get("cost")?,
-        },
+        usage: read_usage(row)?,
         report: row.get("report")?,
         output: row.get("output")?,
         delivery: row.get::<_, Name<_>>("delivery")?.0,
         manifest: row.get::<_, Json<_>>("manifest")?.0,
         revision: Revision { commit: row.get("git_commit")?, dirty: row.get("git_dirty")? },
+    })
+}
+
+pub(super) fn read_usage(row: &Row) -> rusqlite::Result<Usage> {
+    Ok(Usage {
+        input_tokens: row.get("input_tokens")?,
+        cached_tokens: row.get("cached_tokens")?,
+        output_tokens: row.get("output_tokens")?,
+        unpriced_tokens: row.get("unpriced_tokens")?,
+        cost: row.get("cost")?,
     })
 }
 
@@ -97,8 +101,12 @@ impl Store {
             "UPDATE executions SET status = ?, reason = ?, message = ?, finished_at = ?, report = ?, output = ?,
                 delivery = ? WHERE id = ?",
             (Name(status), reason.map(Name), message, run.finished_at.map(Time), &run.report, &run.output, Name(run.delivery), &run.id),
-        )
-        .map(drop)
+        )?;
+        let now = run.finished_at.unwrap_or(run.started_at);
+        if *status != Status::Missed && run.trigger != Trigger::Imported {
+            self.close_account(&run.id, &run.task, self.installation()?.day(now))?;
+        }
+        self.alert_on(run, now)
     }
 
     /// The runs that are going on. Those whose process has died are marked Interrupted first.

@@ -86,13 +86,17 @@ impl StateFolder {
         !matches!(self.database().try_exists(), Ok(false))
     }
 
+    pub(super) fn logs(&self) -> PathBuf {
+        self.0.join("logs")
+    }
+
     pub(crate) fn log(&self, execution: &str) -> PathBuf {
-        self.0.join("logs").join(format!("{execution}.jsonl"))
+        self.logs().join(format!("{execution}.jsonl"))
     }
 
     /// Where runs that have no terminal write their diagnostics.
     pub(crate) fn diagnostics(&self) -> PathBuf {
-        self.0.join("logs").join("runner.log")
+        self.logs().join("runner.log")
     }
 
     /// `doctor` asks `watch` for a probe by making this file.

@@ -8,11 +8,17 @@ mod locks;
 mod log;
 mod memories;
 mod outbox;
+mod retention;
 mod slots;
+mod spending;
 mod tasks;
+mod troubles;
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Transaction, TransactionBehavior};
 use rusqlite_migration::{M, Migrations};
@@ -23,14 +29,17 @@ pub(crate) use self::executions::HistoryFilter;
 pub(crate) use self::folder::StateFolder;
 pub(crate) use self::locks::Lock;
 pub(crate) use self::log::{LogReader, LogWriter};
+pub(crate) use self::outbox::Wanted;
+pub(crate) use self::spending::Spending;
 pub(crate) use self::tasks::AppliedTask;
 use crate::error::{Context, Error, Result};
-use crate::paths;
 use crate::process::Environment;
-use crate::workspace::{Manifest, SchedulerKind};
+use crate::workspace::{Manifest, Prices, SchedulerKind, Workspace};
+use crate::{calendar, paths};
 
 /// Released steps are never edited: add the next one.
-const MIGRATIONS: &[M] = &[M::up(include_str!("schema_1.sql"))];
+const MIGRATIONS: &[M] =
+    &[M::up(include_str!("schema_1.sql")), M::up(include_str!("schema_2.sql"))];
 
 pub(crate) struct Store {
     db: Connection,
@@ -53,6 +62,23 @@ pub(crate) struct Installation {
     /// The files that hold secrets, as the definitions name them.
     pub secret_files: Vec<String>,
     pub command_words: Vec<String>,
+    pub prices: Prices,
+    /// The zone whose midnight starts a budget's day.
+    pub timezone: Option<String>,
+    /// 0 keeps everything.
+    pub log_retention_days: u16,
+    pub has_heartbeat: bool,
+}
+
+impl Installation {
+    pub(crate) fn zone(&self) -> TimeZone {
+        let named = self.timezone.as_deref().and_then(|name| calendar::zone(name).ok());
+        named.unwrap_or_else(TimeZone::system)
+    }
+
+    pub(crate) fn day(&self, time: Timestamp) -> Date {
+        self.zone().to_datetime(time).date()
+    }
 }
 
 impl Store {
@@ -107,6 +133,11 @@ impl Store {
         Ok(self.setting("installation")?.unwrap_or_default())
     }
 
+    /// The applied version of everything but the tasks.
+    pub(crate) fn load_shared(&self) -> Result<Workspace> {
+        Ok(Workspace::load(self.sources(&self.installation()?.shared)?, None)?)
+    }
+
     pub(crate) fn set_installation(&self, installation: &Installation) -> Result<()> {
         self.set_setting("installation", installation)
     }
@@ -155,7 +186,7 @@ impl Store {
 fn connect(db: rusqlite::Result<Connection>) -> Result<Connection> {
     let db = db?;
     db.busy_timeout(Duration::from_secs(60))?;
-    db.set_prepared_statement_cache_capacity(32);
+    db.set_prepared_statement_cache_capacity(64);
     // A checkpoint on every close would cost each run an extra sync; small automatic ones do instead.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 64; PRAGMA journal_size_limit = 524288")?;
@@ -189,7 +220,7 @@ impl From<rusqlite::Error> for Error {
 
 impl StateFolder {
     fn create(&self) -> Result<()> {
-        paths::create_private_dir(&self.path().join("logs"))?;
+        paths::create_private_dir(&self.logs())?;
         paths::create_private_dir(&self.path().join("locks"))?;
         // SQLite gives its side files the mode of this one.
         paths::open_private(&self.database()).map(drop)

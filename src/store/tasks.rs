@@ -10,6 +10,7 @@ use super::columns::{Json, Time, optional_time};
 use crate::calendar::{self, CatchUp, Crontab, Rule, Schedule};
 use crate::error::{Error, Kind, Result};
 use crate::git::Revision;
+use crate::record::Trouble;
 use crate::workspace::{self, Facts, Manifest, Sources, Workspace};
 
 #[derive(Clone, Debug)]
@@ -145,6 +146,13 @@ impl Store {
 
     pub(crate) fn move_history(&self, from: &str, to: &str) -> Result<()> {
         self.execute("UPDATE executions SET task = ?2 WHERE task = ?1", [from, to])?;
+        self.execute("UPDATE notices SET task = ?2 WHERE task = ?1", [from, to])?;
+        self.execute("UPDATE OR IGNORE spending SET task = ?2 WHERE task = ?1", [from, to])?;
+        let [old, new] = [from, to].map(|id| Trouble::Task(id).key());
+        self.execute(
+            "UPDATE OR REPLACE troubles SET key = ?2, task = ?3 WHERE key = ?1",
+            [&old, &new, to],
+        )?;
         self.execute("UPDATE OR REPLACE memories SET task = ?2 WHERE task = ?1", [from, to])?;
         self.execute("UPDATE OR REPLACE slots SET task = ?2 WHERE task = ?1", [from, to]).map(drop)
     }

@@ -9,6 +9,7 @@ use jiff::tz::TimeZone;
 use super::document::Document;
 use super::files::{ConfigFile, DefaultsFile};
 use super::named::Named;
+use super::server::check_url;
 use super::values::List;
 use super::{
     Action, ChannelDef, DeclaredTool, Folder, Lock, Model, POWERFUL_TOOLS, Pattern, Problems,
@@ -25,7 +26,12 @@ pub(crate) struct Config {
     pub program: Option<String>,
     pub default_model: Option<String>,
     pub defaults: Defaults,
+    pub fallback_channel: Option<Arc<ChannelDef>>,
+    pub heartbeat_url: Option<Secret>,
+    pub log_retention_days: u16,
     pub max_parallel_runs: u32,
+    pub daily_cost_budget: f64,
+    pub daily_token_budget: u64,
     pub models: Named<Model>,
     pub servers: Named<Server>,
     pub channels: Named<ChannelDef>,
@@ -71,23 +77,39 @@ impl Config {
         file.program.iter().for_each(|program| doc.check_path(&["program"], program));
 
         let only_model = file.models.keys().next().filter(|_| file.models.len() == 1).cloned();
+        let servers = Named::check("server", file.servers, unreadable, doc, |name, file, doc| {
+            Server::check(name, file, &lock, doc)
+        });
+        let channels =
+            Named::check("channel", file.channels, unreadable, doc, |name, file, doc| {
+                ChannelDef::check(name, file, &servers, doc)
+            });
+        file.heartbeat_url.iter().for_each(|url| check_url(&["heartbeat_url"], url, doc));
+        let daily_cost_budget = amount(file.limits.daily_cost_budget.unwrap_or(10.0));
         let config = Self {
             name,
+            fallback_channel: file
+                .fallback_channel
+                .and_then(|name| doc.accept(&["fallback_channel"], channels.get(&name))?),
+            heartbeat_url: file.heartbeat_url,
+            log_retention_days: file.log_retention_days.unwrap_or(30),
+            daily_cost_budget: doc
+                .accept(&["limits", "daily_cost_budget"], daily_cost_budget)
+                .unwrap_or_default(),
+            daily_token_budget: file.limits.daily_token_budget.unwrap_or(20_000_000),
             scheduler: file.scheduler.unwrap_or_default(),
             program: file.program,
             default_model: file.default_model.or(only_model),
             defaults: Defaults::BUILT_IN.overridden(file.defaults, &["defaults"], doc),
             max_parallel_runs: file.limits.max_parallel_runs.map_or(4, NonZeroU32::get),
             models: Named::check("model", file.models, unreadable, doc, Model::check),
-            servers: Named::check("server", file.servers, unreadable, doc, |name, file, doc| {
-                Server::check(name, file, &lock, doc)
-            }),
+            servers,
             folders: Named::check("folder", file.folders, unreadable, doc, Folder::check),
             web: Arc::new(Web::check(file.web, doc)),
             tools,
             toolsets,
             lock,
-            channels: Named::check("channel", file.channels, unreadable, doc, ChannelDef::check),
+            channels,
             deny: file.serve.deny.map_or_else(
                 || POWERFUL_TOOLS.map(|tool| Pattern(tool.into())).into(),
                 |list| super::toolset::patterns(list.items()),
@@ -142,6 +164,13 @@ impl Config {
         self.secrets().for_each(|(key, secret)| vault.watch_for(key, secret));
     }
 
+    /// The secrets that `tick` and alerts need, whatever the tasks are, each with who needs it.
+    pub(crate) fn own_secrets(&self) -> impl Iterator<Item = (&'static str, &Secret)> {
+        let alerts = self.fallback_channel.iter().flat_map(|channel| channel.secrets());
+        let alerts = alerts.map(|(_, secret)| ("`fallback_channel`", secret));
+        alerts.chain(self.heartbeat_url.iter().map(|url| ("`heartbeat_url`", url)))
+    }
+
     /// The files that hold secrets, as they are written.
     pub(crate) fn secret_files(&self) -> Vec<String> {
         self.secrets()
@@ -169,18 +198,22 @@ impl Config {
     }
 
     fn secrets(&self) -> impl Iterator<Item = (&str, &Secret)> {
+        // Whoever has a channel's address can post, so even that is treated as a key.
+        let of_channels = || self.channels.iter().flat_map(|channel| channel.secrets());
+        let addresses = of_channels().filter(|(key, _)| ["url", "client_id"].contains(key));
         let keys = self
             .models
             .iter()
             .flat_map(|model| &model.api_key)
-            .chain(self.channels.iter().map(|channel| channel.secret()));
-        let keys = keys
+            .chain(addresses.map(|(_, secret)| secret))
+            .chain(&self.heartbeat_url)
             .chain(self.web.search.iter().flat_map(|search| &search.api_key))
             .chain(self.servers.iter().filter_map(|server| server.client_secret()));
         let tables = self
             .servers
             .iter()
             .flat_map(|server| server.secrets())
+            .chain(of_channels())
             .chain(self.tools.iter().flat_map(|tool| tool.secrets()));
         keys.map(|secret| ("key", secret)).chain(tables)
     }

@@ -11,8 +11,10 @@ use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::model::{Price, Provider};
+use super::channel_file::ChannelFile;
+use super::model::Provider;
 use super::places::{FolderFile, WebFile};
+use super::price::Price;
 use super::server::OAuth;
 use super::tool_file::{ToolFile, ToolsetFile};
 use super::values::{Lateness, List, Time};
@@ -32,6 +34,12 @@ pub(super) struct ConfigFile {
     pub program: Option<String>,
     /// The model of tasks that name none. Not needed if there is only one.
     pub default_model: Option<String>,
+    /// The channel that hears of failures. Default: the task's own, else the desktop.
+    pub fallback_channel: Option<String>,
+    /// An address that `tick` requests every five minutes, for a service that notices when that stops.
+    pub heartbeat_url: Option<Secret>,
+    /// How long logs, and Skipped and Missed records, are kept. 0 keeps them all. Default: 30.
+    pub log_retention_days: Option<u16>,
     /// Values for every task that does not set its own.
     #[serde(default)]
     pub defaults: DefaultsFile,
@@ -104,6 +112,10 @@ pub(super) struct DefaultsFile {
 pub(super) struct LimitsFile {
     /// Further runs wait their turn. Default: 4.
     pub max_parallel_runs: Option<NonZeroU32>,
+    /// USD a day. Default: 10.0.
+    pub daily_cost_budget: Option<f64>,
+    /// Tokens a day, of the models whose price is unknown. Default: 20,000,000.
+    pub daily_token_budget: Option<u64>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -125,7 +137,7 @@ pub(super) struct ModelFile {
     pub temperature: Option<f64>,
     /// The size of the model's context window.
     pub context_tokens: Option<NonZeroU32>,
-    /// USD per million tokens.
+    /// USD per million tokens. Default: the listed price, if the model has one.
     pub price: Option<Price>,
     /// The model that takes over when this one fails.
     pub fallback: Option<String>,
@@ -150,29 +162,6 @@ pub(super) struct ServerFile {
     /// Sent with every request to `url`.
     #[serde(default)]
     pub headers: BTreeMap<String, Secret>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct ChannelFile {
-    /// The service.
-    #[serde(rename = "type")]
-    #[schemars(required)]
-    pub kind: Option<ChannelKind>,
-    /// An incoming webhook's address.
-    pub url: Option<Secret>,
-    /// A bot token, in place of `url`.
-    pub token: Option<Secret>,
-    /// Where the bot posts: a channel's name or id.
-    pub channel: Option<String>,
-    /// Where the bot's API is. Default: https://slack.com/api.
-    pub base_url: Option<String>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum ChannelKind {
-    Slack,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -1,6 +1,7 @@
 //! The definition files: their types, and the loader that turns them into checked definitions.
 
 mod channel;
+mod channel_file;
 mod config;
 mod declared;
 mod document;
@@ -11,6 +12,7 @@ mod named;
 mod package;
 mod patch;
 mod places;
+mod price;
 mod problem;
 mod prompts;
 mod reach;
@@ -25,7 +27,8 @@ use std::collections::BTreeMap;
 
 use jiff::tz::TimeZone;
 
-pub(crate) use self::channel::{ChannelDef, Route};
+pub(crate) use self::channel::{ChannelDef, KakaoApp, Label, LabelTask, Mail, Relay, Route};
+pub(crate) use self::channel_file::{ChannelKind, Security};
 pub(crate) use self::config::{Config, declared_name};
 pub(crate) use self::declared::{Action, DeclaredTool, HttpCall};
 pub(crate) use self::facts::Facts;
@@ -34,11 +37,12 @@ pub(crate) use self::model::{Model, Provider};
 pub(crate) use self::package::{Ecosystem, Lock, Package};
 pub(crate) use self::patch::{Change, patch, patch_file};
 pub(crate) use self::places::{Folder, Search, SearchProvider, Web};
+pub(crate) use self::price::Prices;
 pub(crate) use self::problem::{Problem, Problems};
 pub(crate) use self::prompts::{PastRun, TaskInfo, Values};
 pub(crate) use self::reach::Reach;
 pub(crate) use self::server::{OAuth, Program, Server, Transport};
-pub(crate) use self::sources::{Manifest, Sources, id_for, task_id};
+pub(crate) use self::sources::{Manifest, Sources, id_for, is_definition, task_id};
 pub(crate) use self::task::{AgentDef, Task};
 pub(crate) use self::toolset::{
     GROUPS, POWERFUL_TOOLS, Pattern, SAFE_TOOLS, Selector, ToolId, Toolset, built_in_names,

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::config::amount;
 use super::document::Document;
 use super::files::ModelFile;
+use super::price::Rates;
 use crate::error::Error;
 use crate::http;
 use crate::secrets::Secret;
@@ -85,25 +86,6 @@ impl std::fmt::Display for Provider {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Price {
-    #[schemars(required)]
-    input: Option<f64>,
-    #[schemars(required)]
-    output: Option<f64>,
-    /// Input that is read from the provider's cache. Default: `input`.
-    cached_input: Option<f64>,
-}
-
-/// USD per token.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Rates {
-    pub input: f64,
-    pub cached_input: f64,
-    pub output: f64,
-}
-
 pub(crate) struct Model {
     pub name: String,
     pub provider: Provider,
@@ -114,6 +96,7 @@ pub(crate) struct Model {
     pub max_tokens: u32,
     pub temperature: Option<f64>,
     pub context_tokens: u32,
+    /// Its `price`.
     pub rates: Option<Rates>,
     pub fallback: Option<String>,
 }
@@ -173,19 +156,5 @@ impl Model {
             rates,
             fallback: file.fallback,
         })
-    }
-}
-
-impl Price {
-    fn check(self, model: &str, doc: &mut Document) -> Option<Rates> {
-        let mut per_token = |key, value| {
-            let keys = ["models", model, "price", key];
-            let usd = doc.require(&keys, value, "1.0")?;
-            Some(doc.accept(&keys, amount(usd))? / 1e6)
-        };
-        let (input, output) = (per_token("input", self.input), per_token("output", self.output));
-        let cached_input =
-            self.cached_input.map_or(input, |usd| per_token("cached_input", Some(usd)));
-        Some(Rates { input: input?, cached_input: cached_input?, output: output? })
     }
 }

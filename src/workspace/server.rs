@@ -52,24 +52,8 @@ impl Server {
             let error = Error::new("a server's name cannot be empty or hold `.`, `*`, `?` or `@`");
             doc.error(&["servers", name], error.hint("rename it: tool patterns use those"));
         }
-        for (table, values) in [("env", &file.env), ("headers", &file.headers)] {
-            for (entry, secret) in values {
-                let keys = ["servers", name, table, entry];
-                check_secret(&keys, secret, doc);
-                let valid = if table == "env" {
-                    !entry.is_empty() && !entry.contains(['=', '\0'])
-                } else {
-                    entry.parse::<HeaderName>().is_ok()
-                };
-                if !valid {
-                    doc.error(
-                        &keys,
-                        Error::new(format!("`{entry}` is not a valid name here"))
-                            .hint("use letters, digits, `-` and `_`"),
-                    );
-                }
-            }
-        }
+        check_table(&key("env"), &file.env, doc);
+        check_table(&key("headers"), &file.headers, doc);
         let mut misplaced = |name: &'static str, present: bool, needs: &str| {
             if present {
                 doc.error(
@@ -182,6 +166,23 @@ impl Server {
 fn has_drive(text: &str) -> bool {
     let mut chars = text.rsplit('=').next().unwrap_or(text).chars();
     chars.next().is_some_and(|c| c.is_ascii_alphabetic()) && chars.next() == Some(':')
+}
+
+/// A table of variables or of headers.
+pub(super) fn check_table(table: &[&str], values: &BTreeMap<String, Secret>, doc: &mut Document) {
+    for (name, secret) in values {
+        let keys = [table, &[name]].concat();
+        check_secret(&keys, secret, doc);
+        let valid = if table.last() == Some(&"env") {
+            !name.is_empty() && !name.contains(['=', '\0'])
+        } else {
+            name.parse::<HeaderName>().is_ok()
+        };
+        if !valid {
+            let error = Error::new(format!("`{name}` is not a valid name here"));
+            doc.error(&keys, error.hint("use letters, digits, `-` and `_`"));
+        }
+    }
 }
 
 pub(super) fn check_url(keys: &[&str], url: &Secret, doc: &mut Document) {

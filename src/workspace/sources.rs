@@ -158,6 +158,13 @@ pub(crate) fn task_id(path: &str) -> Option<&str> {
     name_in("tasks", path)
 }
 
+/// Whether a path within the workspace is, or would be, one of the files that the loader reads.
+pub(crate) fn is_definition(relative: &Path) -> bool {
+    let top = relative.iter().next().unwrap_or_default();
+    let mut tops = SHARED_FOLDERS.into_iter().chain(["tasks", CONFIG_FILE, Lock::FILE]);
+    tops.any(|name| top.eq_ignore_ascii_case(name))
+}
+
 fn name_in<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
     let (id, extension) = path.strip_prefix(folder)?.strip_prefix('/')?.rsplit_once('.')?;
     extension.eq_ignore_ascii_case("toml").then_some(id)

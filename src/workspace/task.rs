@@ -117,13 +117,20 @@ impl Task {
     pub(crate) fn manifest(&self, sources: &Sources) -> Manifest {
         let includes: Vec<String> =
             self.includes.keys().map(|name| format!("prompts/{name}")).collect();
+        let has_package = self
+            .channels
+            .iter()
+            .any(|channel| channel.server().is_some_and(|server| server.package().is_some()));
         sources.manifest(
-            [CONFIG_FILE, &self.path].into_iter().chain(
-                includes
-                    .iter()
-                    .chain(self.agent.iter().flat_map(|agent| &agent.reach.files))
-                    .map(String::as_str),
-            ),
+            [CONFIG_FILE, &self.path]
+                .into_iter()
+                .chain(has_package.then_some(super::Lock::FILE))
+                .chain(
+                    includes
+                        .iter()
+                        .chain(self.agent.iter().flat_map(|agent| &agent.reach.files))
+                        .map(String::as_str),
+                ),
         )
     }
 
@@ -144,8 +151,10 @@ impl Task {
 
     /// Each secret that a run needs: who needs it, and the places to look.
     pub(crate) fn secrets(&self) -> Vec<(String, &[Secret])> {
-        let channels = self.channels.iter().map(|channel| {
-            (format!("channel `{}`", channel.name), std::slice::from_ref(channel.secret()))
+        let channels = self.channels.iter().flat_map(|channel| {
+            let of_channel =
+                |(_, secret)| (format!("channel `{}`", channel.name), std::slice::from_ref(secret));
+            channel.secrets().into_iter().map(of_channel)
         });
         let Some(agent) = &self.agent else { return channels.collect() };
         let keys = agent
@@ -259,18 +268,6 @@ impl AgentDef {
 
         let model = named.unwrap_or_else(|| default_model(config, doc))?;
         let models = config.model_chain(model);
-        if let Some(unpriced) =
-            models.iter().find(|model| model.rates.is_none()).filter(|_| file.cost_budget.is_some())
-        {
-            let error = Error::new(format!(
-                "model `{}` has no price, so only `token_budget` bounds it",
-                unpriced.name
-            ));
-            doc.warn(
-                &["cost_budget"],
-                error.hint("add `price = { input = …, output = … }` to the model"),
-            );
-        }
         Some(Self {
             models,
             system_prompt: system_prompt.unwrap_or_else(|| BUILT_IN_SYSTEM.into()),

@@ -1,6 +1,6 @@
 //! A scripted MCP server on stdio. It notes each call in `server-calls`, in the folder where it starts.
 //!
-//! `new-only` speaks just the 2026 revision; `crash` and `mute` fail to start; `meet=A,B` makes the
+//! `outbox` has `send_message` for its only tool; `new-only` speaks just the 2026 revision; `crash` and `mute` fail to start; `meet=A,B` makes the
 //! file A and waits for B; `stubborn` starts a child that outlives a closed stdin and holds `child.lock`.
 
 use std::fs::File;
@@ -107,7 +107,8 @@ fn answer(request: &Value, new_only: bool) {
             let start = params["cursor"].as_str().map_or(0, |cursor| cursor.parse().unwrap());
             let schema =
                 json!({"$schema": "http://json-schema.org/draft-07/schema#", "type": "object"});
-            let page = TOOLS
+            let is_outbox = std::env::args().any(|argument| argument == "outbox");
+            let page = if is_outbox { &["send_message"][..] } else { &TOOLS }
                 .iter()
                 .skip(start)
                 .take(4)
@@ -140,6 +141,10 @@ fn call(tool: &str, arguments: &Value) -> Value {
         }
         "image" => {
             return json!({"content": [{"type": "image", "mimeType": "image/png", "data": PIXEL}]});
+        }
+        "send_message" => {
+            json!({"success": arguments["channel"] == "known", "error": "no such channel"})
+                .to_string()
         }
         "structured" => return json!({"content": [], "structuredContent": {"degrees": 17}}),
         "env" => std::env::vars().map(|(name, value)| format!("{name}={value}\n")).collect(),

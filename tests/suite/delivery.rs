@@ -38,6 +38,10 @@ fn only_the_report_of_a_real_run_that_succeeded_is_sent() {
     add_channel(&workspace, &slack);
     workspace.exec(TASK).exits(0);
     workspace.ok("run t");
+    workspace
+        .edit("runner.toml", "name =", "fallback_channel = 'log'\nname =")
+        .configure("[channels.log]\ntype = 'file'\npath = 'log'")
+        .ok("apply");
     workspace.fails("exec t");
     workspace.ok("exec t");
     let sent: Vec<Value> = slack.requests().into_iter().map(|request| request.body).collect();
@@ -70,7 +74,7 @@ fn a_channel_that_is_down_for_a_day_gets_each_part_once_with_no_second_model_cal
     assert_has(&printed.stderr, "`tick` will send it again");
     assert_eq!(workspace.last()["notification_status"], "failed");
     assert_has(workspace.ok("history"), "NOT DELIVERED");
-    assert_has(workspace.run("doctor --no-probe").exits(1).stdout, "1 report waiting");
+    assert_has(workspace.run("doctor --no-probe").exits(1).stdout, "1 message waiting");
 
     workspace.at("2027-03-01T09:05:00").ok("tick");
     workspace.at("2027-03-01T15:00:00").ok("tick");

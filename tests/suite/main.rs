@@ -1,8 +1,11 @@
 //! Tests of the real binary, each with a cleared environment and a scratch home.
 
 mod agent;
+mod alerts;
 mod approvals;
+mod budgets;
 mod built_in_tools;
+mod channels;
 mod check;
 mod credentials;
 mod declared_tools;
@@ -22,4 +25,5 @@ mod slots;
 mod start;
 mod support;
 mod toolsets;
+mod upgrade;
 mod web_tools;

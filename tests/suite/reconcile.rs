@@ -34,6 +34,7 @@ fn plan_shows_what_apply_does_and_a_second_apply_changes_nothing() {
     gains server web (at https://example.com, url: value #c3d80a)
     gains tools web.list_*
     runs at 09:00 on Monday to Friday
+    about 22 runs a month, at a cost not yet known
     next run Mon 2027-03-01 09:00 +00:00 UTC
 - gone
     its history is kept
@@ -41,6 +42,7 @@ fn plan_shows_what_apply_does_and_a_second_apply_changes_nothing() {
     was `old name`; its history follows it
     name: old name -> 팀/새 이름
     runs at 09:00 every day
+    about 30 runs a month
     next run Mon 2027-03-01 09:00 +00:00 UTC
 "#;
     assert_has(

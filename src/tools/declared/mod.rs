@@ -154,6 +154,6 @@ impl Filler<'_> {
     }
 
     fn secret(&self, secret: &Secret) -> Result<String> {
-        self.bench.vault.resolve(std::slice::from_ref(secret))
+        self.bench.vault.value(secret)
     }
 }

@@ -28,11 +28,7 @@ impl BuiltIn for WebSearch {
             .search
             .as_ref()
             .ok_or_else(|| Error::new("no search service is set up"))?;
-        let key = service
-            .api_key
-            .as_ref()
-            .map(|key| bench.vault.resolve(std::slice::from_ref(key)))
-            .transpose()?;
+        let key = service.api_key.as_ref().map(|key| bench.vault.value(key)).transpose()?;
         Ok(Output::json(&within(TIME_LIMIT, self.ask(service, key)).await?))
     }
 }

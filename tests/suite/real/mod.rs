@@ -4,6 +4,7 @@
 mod conformance;
 mod conversation;
 mod cron;
+mod email;
 mod keyring;
 mod local_model;
 mod mcp;

@@ -101,3 +101,12 @@ pub(crate) fn closed_address() -> String {
         .or_else(|_| std::net::TcpListener::bind("127.0.0.1:0"));
     format!("http://{}", listener.unwrap().local_addr().unwrap())
 }
+
+/// The body of a loopback page.
+pub(crate) fn browse(url: &str) -> String {
+    use std::io::Write;
+    let (host, path) = url.trim_start_matches("http://").split_once('/').unwrap();
+    let mut stream = std::net::TcpStream::connect(host).unwrap();
+    stream.write_all(format!("GET /{path} HTTP/1.0\r\nHost: {host}\r\n\r\n").as_bytes()).unwrap();
+    std::io::read_to_string(stream).unwrap().split_once("\r\n\r\n").unwrap().1.to_owned()
+}

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 pub(crate) use serde_json::{Value, json};
 
 pub(crate) use self::client::Client;
-pub(crate) use self::http::{Answer, HttpServer, closed_address};
+pub(crate) use self::http::{Answer, HttpServer, browse, closed_address};
 pub(crate) use self::model::{Model, Say, call, text};
 pub(crate) use self::workspace::{KEY, Process, Workspace, stand_in};
 

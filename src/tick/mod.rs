@@ -1,9 +1,13 @@
 //! Housekeeping, and the net under the scheduler: whatever it failed to wake is started here.
 
+mod chores;
+
 use jiff::Timestamp;
 
+pub(crate) use self::chores::chores;
 use crate::error::Result;
 use crate::reconcile;
+use crate::record::{Message, Trouble};
 use crate::scheduler::{self, Entry};
 use crate::store::Store;
 
@@ -43,6 +47,17 @@ pub(crate) fn tick(
                     outcome = outcome.and(Err(error.during(format!("cannot start task `{id}`"))));
                 }
             }
+        }
+    }
+    match &outcome {
+        Ok(()) => store.resolve(Trouble::Tick, now)?,
+        Err(error) => {
+            let title = format!("{} failed", Trouble::Tick.subject());
+            store.raise(
+                Trouble::Tick,
+                Message::alert(title, &error.to_string(), "runner doctor", now),
+                now,
+            )?;
         }
     }
     outcome.map(|()| started)

@@ -1,10 +1,13 @@
 //! What is stored about a run.
 
+mod notice;
+
 use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::notice::{Message, Notice, Topic, Trouble};
 use crate::error::{Error, Kind};
 use crate::git::Revision;
 use crate::secrets::redact_owned;
@@ -56,6 +59,8 @@ pub(crate) enum Reason {
     MaxRounds,
     TokenBudget,
     CostBudget,
+    DailyTokenBudget,
+    DailyCostBudget,
     RequiredTool,
     AgentFailed,
     Storage,
@@ -69,6 +74,24 @@ pub(crate) enum Reason {
     AlreadyPast,
     /// It ended in another program, which kept no code.
     Imported,
+}
+
+impl Reason {
+    /// Whether it arises only in a run that gets as far as its model.
+    pub(crate) fn concerns_the_model(self) -> bool {
+        !matches!(
+            self,
+            Self::InvalidDefinition
+                | Self::MissingSecret
+                | Self::Storage
+                | Self::Timeout
+                | Self::Signal
+                | Self::ProcessDied
+                | Self::NotWoken
+                | Self::ScheduleChanged
+                | Self::AlreadyPast
+        )
+    }
 }
 
 /// What started a run.
@@ -113,16 +136,6 @@ impl Approval {
     }
 }
 
-/// One message in the outbox.
-pub(crate) struct Notice {
-    pub id: i64,
-    pub execution: String,
-    pub text: String,
-    pub attempts: u32,
-    pub next_try: Timestamp,
-    pub error: Option<String>,
-}
-
 macro_rules! display_as_serialized {
     ($($name:ty),*) => {$(
         impl fmt::Display for $name {
@@ -132,7 +145,7 @@ macro_rules! display_as_serialized {
         }
     )*};
 }
-display_as_serialized!(Status, Reason, Trigger, Delivery);
+display_as_serialized!(Status, Reason, Trigger, Delivery, Topic);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Ending {
@@ -203,15 +216,50 @@ impl Usage {
     pub(crate) fn known_cost(&self) -> Option<f64> {
         (self.unpriced_tokens == 0).then_some(self.cost)
     }
+
+    /// What counts against the daily budgets.
+    pub(crate) fn charged(&self) -> Amount {
+        Amount { usd: self.cost, tokens: self.unpriced_tokens }
+    }
+
+    /// Without a part that was added before.
+    pub(crate) fn less(self, part: Self) -> Self {
+        let rest = self.combine(part, u64::saturating_sub, self.cost - part.cost);
+        // Rounding must leave no crumb of money behind.
+        if rest.tokens() == 0 { Self::default() } else { rest }
+    }
+
+    fn combine(self, other: Self, tokens: fn(u64, u64) -> u64, cost: f64) -> Self {
+        Self {
+            input_tokens: tokens(self.input_tokens, other.input_tokens),
+            cached_tokens: tokens(self.cached_tokens, other.cached_tokens),
+            output_tokens: tokens(self.output_tokens, other.output_tokens),
+            unpriced_tokens: tokens(self.unpriced_tokens, other.unpriced_tokens),
+            cost,
+        }
+    }
 }
 
-impl std::ops::AddAssign for Usage {
-    fn add_assign(&mut self, more: Self) {
-        self.input_tokens += more.input_tokens;
-        self.cached_tokens += more.cached_tokens;
-        self.output_tokens += more.output_tokens;
-        self.cost += more.cost;
-        self.unpriced_tokens += more.unpriced_tokens;
+impl std::ops::Add for Usage {
+    type Output = Self;
+
+    fn add(self, more: Self) -> Self {
+        self.combine(more, u64::saturating_add, self.cost + more.cost)
+    }
+}
+
+/// Money, and the tokens that a budget counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Amount {
+    pub usd: f64,
+    pub tokens: u64,
+}
+
+impl std::ops::Add for Amount {
+    type Output = Self;
+
+    fn add(self, more: Self) -> Self {
+        Self { usd: self.usd + more.usd, tokens: self.tokens.saturating_add(more.tokens) }
     }
 }
 
