@@ -10,6 +10,7 @@ mod error;
 mod git;
 mod http;
 mod import;
+mod knowledge;
 mod llm;
 mod mcp_client;
 mod paths;

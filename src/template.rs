@@ -151,6 +151,33 @@ impl Engine {
         Ok(String::from_utf8_lossy(&output.0).into_owned())
     }
 
+    pub(crate) fn is_true(&self, expression: &str, values: &impl Serialize) -> Result<bool, Fault> {
+        Ok(self.evaluate(expression, values)?.is_true())
+    }
+
+    /// If the template is one `{{ … }}` and nothing else, its value with its type.
+    pub(crate) fn sole_value(
+        &self,
+        source: &str,
+        values: &impl Serialize,
+    ) -> Option<serde_json::Value> {
+        let expression = source.trim().strip_prefix("{{")?.strip_suffix("}}")?;
+        serde_json::to_value(self.evaluate(expression, values).ok()?).ok()
+    }
+
+    fn evaluate(
+        &self,
+        expression: &str,
+        values: &impl Serialize,
+    ) -> Result<minijinja::Value, Fault> {
+        let value = self.0.compile_expression(expression)?.eval(Serde(values))?;
+        if value.is_undefined() {
+            Err(Fault::at(0, format!("`{}` is undefined", expression.trim())))
+        } else {
+            Ok(value)
+        }
+    }
+
     /// The dotted names that the template reads without defining them.
     pub(crate) fn free_names(&self, source: &str) -> Result<BTreeSet<String>, Fault> {
         let names = self.0.template_from_str(source)?.undeclared_variables(true);
@@ -159,13 +186,20 @@ impl Engine {
     }
 }
 
+/// The dotted names that an expression reads.
+pub(crate) fn names_in_expression(source: &str) -> Result<BTreeSet<String>, Fault> {
+    let environment = Environment::new();
+    let names = environment.compile_expression(source)?.undeclared_variables(true);
+    Ok(names
+        .into_iter()
+        .filter(|name| environment.globals().all(|(global, _)| global != name))
+        .collect())
+}
+
 /// See that an expression parses, and reads nothing but `name`.
 pub(crate) fn check_condition(source: &str, name: &str) -> Result<(), Fault> {
-    let unknown = Environment::new()
-        .compile_expression(source)?
-        .undeclared_variables(false)
-        .into_iter()
-        .find(|used| used != name);
+    let names = names_in_expression(source)?;
+    let unknown = names.iter().filter_map(|path| path.split('.').next()).find(|used| *used != name);
     unknown.map_or(Ok(()), |used| {
         Err(Fault::at(0, format!("`{used}` is undefined: a condition sees only `{name}`")))
     })
@@ -173,10 +207,8 @@ pub(crate) fn check_condition(source: &str, name: &str) -> Result<(), Fault> {
 
 /// The members of `name` that an expression reads.
 pub(crate) fn members_read(source: &str, name: &str) -> Vec<String> {
-    let environment = Environment::new();
-    let paths = environment.compile_expression(source).map(|it| it.undeclared_variables(true));
     let member = |path: &String| Some(path.strip_prefix(name)?.split('.').nth(1)?.to_owned());
-    paths.iter().flatten().filter_map(member).collect()
+    names_in_expression(source).iter().flatten().filter_map(member).collect()
 }
 
 /// Whether an expression is true of `value`. A member that is not there is just undefined.

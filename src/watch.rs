@@ -50,11 +50,16 @@ async fn fire_for_ever(store: &Store, on_start: impl Fn(&str)) {
     loop {
         let now = calendar::now();
         started.retain(|_, at| at.elapsed() < CLAIM_PATIENCE);
-        let is_new = |task: &str, slot| {
+        let mut is_new = |task: &str, slot| {
             let key = (task.to_owned(), slot);
             !started.contains_key(&key) && started.insert(key, Instant::now()).is_none()
         };
-        let round = tick::tick(store, now, is_new).and_then(|tasks| {
+        let round = tick::tick(store, now, &mut is_new).and_then(|tasks| {
+            let followers =
+                tick::resume_followers(store, |task| is_new(task, jiff::Timestamp::MIN))?;
+            if !followers.is_empty() {
+                std::thread::spawn(|| crate::run::wait_for(followers));
+            }
             tasks.iter().for_each(|task| on_start(task));
             answer_probe(store)?;
             store.next_wake_after(now)

@@ -3,7 +3,10 @@
 use std::cell::Cell;
 use std::time::Duration;
 
+use futures_util::future::LocalBoxFuture;
+
 use crate::error::{Error, Result};
+use crate::knowledge::Payer;
 use crate::llm::Tokens;
 use crate::record::{Amount, Ending, OrFail, Reason, Usage};
 use crate::workspace::{Model, Prices, Provider};
@@ -215,6 +218,16 @@ impl<'a> Budget<'a> {
             .iter()
             .rfind(|limit| limit.used > limit.most)
             .map_or(Ok(()), |limit| Err(limit.ending("is spent")))
+    }
+}
+
+impl Payer for Budget<'_> {
+    fn pay<'a>(&'a self, model: &'a Model, input: u64) -> LocalBoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let allowance = self.allow(model, input, 1).await?;
+            self.settle(allowance, model, Tokens { input, ..Tokens::default() });
+            Ok(())
+        })
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod ask;
 mod budget;
+mod team;
 
 use std::cell::{Cell, RefCell};
 
@@ -9,14 +10,17 @@ use futures_util::future::join_all;
 use tokio::time::Instant;
 
 pub(crate) use self::budget::{Budget, Ledger};
+pub(crate) use self::team::{Member, Team};
 use crate::error::Error;
 use crate::llm::{Call, Conversation, Endpoint, Output, Turn};
 use crate::record::{Ending, Event, Reason, Status};
 use crate::secrets::redact_owned;
 use crate::tools::{Halt, Outcome, Toolbox};
+use crate::workspace::OutputSchema;
 
 const MAX_RESULT_BYTES: usize = 30_000;
 const MIN_RESULT_BYTES: usize = 1_000;
+const CORRECTIONS: u32 = 2;
 const CONCLUDE: &str = "The context is nearly full, so no more tools can be called. \
     Conclude now: write the final report from what you have, and say what is left undone.";
 
@@ -24,6 +28,7 @@ pub(crate) struct Agent<'a, 'tools> {
     /// The model, and then its fallbacks.
     pub endpoints: &'a [Endpoint],
     pub toolbox: &'a Toolbox<'tools>,
+    pub output_schema: Option<&'a OutputSchema>,
     pub max_rounds: u32,
     pub deadline: Instant,
     pub budget: &'a Budget<'a>,
@@ -37,6 +42,10 @@ pub(crate) struct Progress {
     pub rounds: Cell<u32>,
     /// The model's final text, also if it was cut off.
     pub text: RefCell<Option<String>>,
+    /// That text as JSON, once it has met the schema.
+    pub json: RefCell<Option<serde_json::Value>>,
+    /// The last thing that the model said, also beside a call.
+    pub latest_words: RefCell<Option<String>>,
 }
 
 impl Agent<'_, '_> {
@@ -58,6 +67,7 @@ impl Agent<'_, '_> {
     }
 
     async fn converse(&self, conversation: &mut Conversation) -> Result<Ending, Ending> {
+        let mut corrections = 0;
         for round in 1..=self.max_rounds {
             let concluding = round > 1 && room(conversation) == 0;
             if concluding {
@@ -66,7 +76,23 @@ impl Agent<'_, '_> {
             }
             let reply = self.ask(conversation, round, !concluding).await?;
             if reply.calls.is_empty() {
-                return self.conclude(&reply.text, concluding);
+                let ending = self.conclude(&reply.text, concluding)?;
+                let Err(faults) = self.validate() else { return Ok(ending) };
+                if corrections == CORRECTIONS || concluding || round == self.max_rounds {
+                    return Err(failed(
+                        Reason::InvalidOutput,
+                        format!("the answer does not meet `output_schema`: {faults}"),
+                    ));
+                }
+                corrections += 1;
+                self.note(format!("the answer does not meet the schema, so the model is asked to mend it: {faults}"));
+                conversation.push(Turn::User(format!(
+                    "That does not meet the schema: {faults}. Reply again, with only the JSON."
+                )));
+                continue;
+            }
+            if !reply.text.trim().is_empty() {
+                self.progress.latest_words.replace(Some(redact_owned(reply.text.trim().into())));
             }
             // After the last round nobody would see a result, so only `finish` is still worth making.
             let last = concluding || round == self.max_rounds;
@@ -90,9 +116,7 @@ impl Agent<'_, '_> {
                     Err(Halt::Finished(Outcome::Failed, reason)) => {
                         return Err(failed(Reason::AgentFailed, reason));
                     }
-                    Err(Halt::ServerGone(error)) => {
-                        return Err(Ending::failed(Reason::ServerFailed, error));
-                    }
+                    Err(Halt::Ended(ending)) => return Err(ending),
                 }
             }
             if let Some(reason) = nothing_new {
@@ -123,6 +147,15 @@ impl Agent<'_, '_> {
         } else {
             Ending::SUCCEEDED
         })
+    }
+
+    /// If there is a schema, keep the answer as bare JSON, or say what is wrong with it.
+    fn validate(&self) -> Result<(), String> {
+        let Some(schema) = self.output_schema else { return Ok(()) };
+        let json = schema.read(self.progress.text.borrow().as_deref().unwrap_or_default())?;
+        self.progress.text.replace(Some(format!("{json:#}")));
+        self.progress.json.replace(Some(json));
+        Ok(())
     }
 
     /// Keep the model's answer, unless it is blank.

@@ -102,6 +102,11 @@ fn next_in_zone(line: &Crontab, zone: &TimeZone, after: Timestamp) -> Option<Tim
     }
 }
 
+/// When a task runs by itself, if it does.
+pub(crate) fn timing_in_words(schedule: Option<&Schedule>, after: Option<&str>) -> Option<String> {
+    schedule.map(Schedule::in_words).or(after.map(|leader| format!("after {leader}")))
+}
+
 /// The present. `RUNNER_NOW` sets the time at which this process's clock starts.
 pub(crate) fn now() -> Timestamp {
     static SHIFT: LazyLock<SignedDuration> = LazyLock::new(|| {

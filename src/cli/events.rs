@@ -50,6 +50,10 @@ pub(super) fn describe(event: &Event, whole: bool) -> Option<String> {
                 text(result)
             )
         }
+        Event::Delegated { specialist, delegation, inner } => {
+            let margin = styled(DIM, format!("    {} #{delegation} │", inert(specialist)));
+            format!("{margin} {}", describe(inner, whole)?.replace('\n', "\n        "))
+        }
         Event::Ended { ending, report } => {
             let report = report
                 .as_ref()

@@ -1,9 +1,10 @@
 use super::{ALREADY_RUNNING, Context, FAILURE, events, output};
 use crate::error::{Kind, Result};
 use crate::query::ExecutionView;
-use crate::record::{Event, Execution, LogLine, Status, Trigger};
+use crate::record::{Event, Execution, LogLine, Status};
+use crate::run::{self, Request};
 use crate::store::Store;
-use crate::{calendar, reconcile, run};
+use crate::{calendar, reconcile};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -12,6 +13,9 @@ pub(super) struct Args {
     /// Run only if a slot is due, as a scheduler's entry does
     #[arg(long)]
     scheduled: bool,
+    /// Set one of the task's vars for this run
+    #[arg(long = "var", value_name = "KEY=VALUE", conflicts_with = "scheduled")]
+    vars: Vec<String>,
     /// The id that the execution is to have
     #[arg(long, hide = true, value_parser = plain_id)]
     execution_id: Option<String>,
@@ -25,10 +29,13 @@ fn plain_id(text: &str) -> Result<String, &'static str> {
 
 pub(super) fn exec(context: &Context, args: Args) -> Result<u8> {
     let store = context.store_unattended(args.scheduled)?;
-    let trigger = if args.scheduled { Trigger::Schedule } else { Trigger::Manual };
-    let execution = match run::exec(&store, &args.id, trigger, args.execution_id, &|line| {
-        show(context, line, false)
-    }) {
+    let request = Request {
+        task: &args.id,
+        if_due: args.scheduled,
+        execution_id: args.execution_id,
+        vars: &args.vars,
+    };
+    let execution = match run::exec(&store, request, &|line| show(context, line, false)) {
         // Usually another wake-up for the same slot, which is nothing for cron to mail.
         Err(error) if error.kind == Kind::AlreadyRunning && args.scheduled => {
             tracing::info!("{}", error.message);
@@ -41,13 +48,32 @@ pub(super) fn exec(context: &Context, args: Args) -> Result<u8> {
     {
         tracing::warn!("{error}");
     }
-    match execution {
-        Some(execution) => Ok(finish(context, &store, execution)),
-        None => {
-            tracing::debug!(task = args.id, "nothing is due");
-            Ok(0)
-        }
+    let Some(execution) = execution else {
+        tracing::debug!(task = args.id, "nothing is due");
+        return Ok(0);
+    };
+    let (mut last, code) = (Some(execution.id.clone()), finish(context, &store, execution));
+    let mut followers = Vec::new();
+    while let Some(leader) = last {
+        followers.extend(
+            run::start_followers(&store, Some(&leader), |_| true)
+                .inspect_err(|error| tracing::warn!("{error}"))
+                .unwrap_or_default(),
+        );
+        // A turn that came while the task ran found it locked.
+        let has_turn = store.next_turn(&args.id, calendar::now()).is_ok_and(|turn| turn.is_some());
+        let again = || {
+            run::exec(
+                &store,
+                Request { task: &args.id, if_due: true, execution_id: None, vars: &[] },
+                &|_| {},
+            )
+            .ok()?
+        };
+        last = has_turn.then(again).flatten().map(|run| run.id);
     }
+    run::wait_for(followers);
+    Ok(code)
 }
 
 /// The report goes to stdout as soon as it is recorded. The ending goes to stderr if there is

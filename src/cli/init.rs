@@ -50,7 +50,7 @@ pub(super) fn create(location: &Location, choices: &Choices, with_task: bool) ->
     let vault = Vault::new(&data_root, root);
     let models = starter::find_models(&vault);
     let name = starter::free_name(location, &data_root);
-    let task = crate::workspace::TASK_HEADER.to_owned()
+    let task = crate::workspace::schema_line("task")
         + if models.is_empty() { TASK_WITHOUT_MODEL } else { TASK_WITH_MODEL };
     let files: Vec<_> =
         with_task.then(|| ("tasks/hello.toml".to_owned(), task)).into_iter().collect();

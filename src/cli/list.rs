@@ -1,3 +1,5 @@
+use std::collections::HashMap;
+
 use super::{Context, output};
 use crate::calendar;
 use crate::error::Result;
@@ -12,11 +14,42 @@ pub(super) fn list(context: &Context) -> Result<()> {
     if list.tasks.is_empty() {
         return output::line("No task is applied. Write one in tasks/, then run `runner apply`.");
     }
-    output::table(["TASK", "SCHEDULE", "NEXT RUN", "LAST RUN"], list.tasks.into_iter().map(row))
+    output::table(
+        ["TASK", "SCHEDULE", "NEXT RUN", "LAST RUN"],
+        chains(&list.tasks).into_iter().map(row),
+    )
 }
 
-fn row(task: TaskView) -> [String; 4] {
-    let next = task.next_run_shown.unwrap_or_else(|| {
+/// Each task with the lines that lead to it: followers stand below their leader.
+fn chains(tasks: &[TaskView]) -> Vec<(String, &TaskView)> {
+    // The followers of a file with `each` stand below its last task.
+    let places: HashMap<&str, usize> = tasks
+        .iter()
+        .enumerate()
+        .flat_map(|(at, task)| [(&*task.id, at), (&*task.file_id, at)])
+        .collect();
+    let mut followers = vec![Vec::new(); tasks.len()];
+    let mut pending = Vec::new();
+    for (at, task) in tasks.iter().enumerate().rev() {
+        match task.after.as_deref().and_then(|leader| places.get(leader)) {
+            Some(leader) => followers[*leader].push(at),
+            None => pending.push((at, String::new(), "")),
+        }
+    }
+    let mut rows = Vec::new();
+    while let Some((at, margin, branch)) = pending.pop() {
+        rows.push((format!("{margin}{branch}"), &tasks[at]));
+        let margin = margin + &branch.replace("├─", "│ ").replace("└─", "  ");
+        let below = followers[at].iter().enumerate();
+        pending.extend(below.map(|(from_last, at)| {
+            (*at, margin.clone(), if from_last == 0 { "└─ " } else { "├─ " })
+        }));
+    }
+    rows
+}
+
+fn row((lines, task): (String, &TaskView)) -> [String; 4] {
+    let next = task.next_run_shown.clone().unwrap_or_else(|| {
         let why_not = match (task.is_enabled, &task.schedule) {
             (false, _) => "disabled",
             (true, Some(_)) => "not on this host",
@@ -28,5 +61,10 @@ fn row(task: TaskView) -> [String; 4] {
     let last = last.map_or("-".into(), |(status, time)| {
         format!("{} {}", output::status(status), output::local_time(time))
     });
-    [task.id, task.schedule_in_words.unwrap_or_else(|| "on demand".into()), next, last]
+    [
+        lines + &task.id,
+        task.schedule_in_words.clone().unwrap_or_else(|| "on demand".into()),
+        next,
+        last,
+    ]
 }

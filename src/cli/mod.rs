@@ -16,6 +16,7 @@ mod exec;
 mod history;
 mod import;
 mod init;
+mod knowledge;
 mod list;
 mod logs;
 mod next;
@@ -101,6 +102,9 @@ enum Command {
     /// List, test and log in to channels
     #[command(subcommand)]
     Channel(channel::Command),
+    /// List, index and search the knowledge bases
+    #[command(subcommand)]
+    Knowledge(knowledge::Command),
     /// Let an LLM manage the tasks, over MCP on stdio
     Serve,
     /// Make a workspace from AssistStudio Runner's tasks and history
@@ -156,6 +160,7 @@ fn dispatch(command: Command, context: &Context) -> Result<u8> {
         Command::Channel(command) => return channel::channel(context, &command),
         Command::Deny(args) => approve::deny(context, &args),
         Command::Server(command) => server::server(context, &command),
+        Command::Knowledge(command) => knowledge::knowledge(context, &command),
         Command::Init(args) => init::init(context, &args),
         Command::Demo => demo::demo(),
         Command::Apply(args) => apply::apply(context, args),

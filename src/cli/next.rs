@@ -30,7 +30,8 @@ pub(super) fn next(context: &Context, args: &Args) -> Result<()> {
             &slots.map(|slot| calendar::rfc3339(slot, &task.zone)).collect::<Vec<_>>(),
         );
     }
-    let words = task.schedule.as_ref().map_or("on demand".into(), calendar::Schedule::in_words);
+    let words = calendar::timing_in_words(task.schedule.as_ref(), task.after.as_deref())
+        .unwrap_or("on demand".into());
     let idle = task.schedule.is_some() && !task.is_scheduled_on(&crate::reconcile::host_name());
     let remark = if idle { " (but `enabled` or `hosts` keeps it from firing here)" } else { "" };
     let lines: String =

@@ -9,6 +9,9 @@ use crate::workspace::Sources;
 pub(super) struct Args {
     /// The task's id
     id: String,
+    /// Set one of the task's vars for this run
+    #[arg(long = "var", value_name = "KEY=VALUE")]
+    vars: Vec<String>,
     /// Show the prompts and tools, and call nothing. Servers are started to list their tools
     #[arg(long)]
     dry_run: bool,
@@ -16,7 +19,8 @@ pub(super) struct Args {
 
 pub(super) fn run(context: &Context, args: &Args) -> Result<u8> {
     let root = context.root()?;
-    let workspace = context.load_and_install(&root, || Sources::read_task(&root, &args.id))?;
+    let mut workspace = context.load_and_install(&root, || Sources::read_task(&root, &args.id))?;
+    workspace.override_vars(&args.id, &args.vars)?;
     if args.dry_run {
         let store = context.store()?;
         let preview = run::preview(
@@ -38,9 +42,13 @@ pub(super) fn run(context: &Context, args: &Args) -> Result<u8> {
     Ok(exec::finish(context, &store, execution))
 }
 
-fn print(Preview { model, system_prompt, prompt, tools, report }: Preview) -> Result<()> {
+fn print(
+    Preview { steps, when, model, system_prompt, prompt, tools, report }: Preview,
+) -> Result<()> {
     let tools = Some(tools.join("\n")).filter(|tools| !tools.is_empty());
     let parts = [
+        ("Steps", Some(steps.join("\n")).filter(|steps| !steps.is_empty())),
+        ("When", when),
         ("Model", model),
         ("System prompt", system_prompt),
         ("Prompt", prompt),

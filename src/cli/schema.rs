@@ -4,7 +4,7 @@ use crate::workspace;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// `task`, `tool`, `toolset`, or `runner` for runner.toml
+    /// `task`, `specialist`, `tool`, `toolset`, or `runner` for runner.toml
     #[arg(default_value = "task")]
     kind: String,
 }

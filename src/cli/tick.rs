@@ -1,12 +1,15 @@
 use super::{Context, output};
 use crate::error::Result;
-use crate::{calendar, tick};
+use crate::{calendar, run, tick};
 
 pub(super) fn tick(context: &Context) -> Result<()> {
     let store = context.store_unattended(false)?;
     let started = tick::tick(&store, calendar::now(), |_, _| true);
-    tick::chores(&store, calendar::now(), started.is_ok())?;
-    let started = started?;
+    let followers = tick::resume_followers(&store, |_| true)?;
+    let chores = tick::chores(&store, calendar::now(), started.is_ok());
+    let names: Vec<String> = followers.iter().map(|(task, _)| task.clone()).collect();
+    run::wait_for(followers);
+    let started = [chores.and(started)?, names].concat();
     if context.json {
         return output::json(&serde_json::json!({"started": started}));
     }

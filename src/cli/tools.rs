@@ -27,20 +27,31 @@ pub(super) fn tools(context: &Context, args: &Args) -> Result<u8> {
     if let Some(tool) = &args.call {
         let arguments: serde_json::Map<_, _> =
             serde_json::from_str(&args.args).context(|| "--args is not a JSON object")?;
-        return result(context, &run::try_tool(&store, &home, task, tool, arguments.into())?);
+        return result(
+            context,
+            &run::try_tool(&store, &home, &workspace.config, task, tool, arguments.into())?,
+        );
     }
     let mut rows = Vec::new();
-    for reach in task.agent.iter().map(|agent| &agent.reach) {
-        for (tool, spec) in home.tools(reach, task.timeout)? {
-            let approval = reach.confirm.iter().find(|(selector, _)| selector.selects(&tool));
+    let team = task.agent.iter().flat_map(|agent| agent.reach.team()).map(|it| Some(&it.name));
+    let holders = [None, None].into_iter().chain(team);
+    for ((reach, tools), specialist) in
+        task.reaches().zip(home.tools_of(task, task.timeout)?).zip(holders)
+    {
+        for (tool, spec) in
+            tools.into_iter().filter(|(tool, _)| specialist.is_none() || !tool.is_safe())
+        {
+            let approval = task.confirm.iter().find(|(selector, _)| selector.selects(&tool));
             let approval = approval.map(|(_, when)| {
                 when.as_ref().map_or("always".into(), |when| format!("when {when}"))
             });
-            let why = reach.reason_for(&tool);
+            let why = specialist
+                .map(|name| format!("through {name}"))
+                .or(reach.reason_for(&tool).map(str::to_owned));
             rows.push(json!({"name": tool.to_string(), "called": spec.name, "why": why, "approval": approval, "description": spec.description, "schema": spec.schema}));
         }
-        reach.remarks().iter().for_each(|remark| output::aside(format!("note: {remark}")));
     }
+    task.remarks().iter().for_each(|remark| output::aside(format!("note: {remark}")));
     print(context, rows).map(|()| 0)
 }
 
@@ -49,6 +60,8 @@ fn catalogue(context: &Context, root: &std::path::Path) -> Result<Vec<Value>> {
     let why = |name| match GROUPS.iter().find(|(_, tools)| tools.contains(&name)) {
         _ if ToolId::local(name).is_safe() => "always".into(),
         Some((group, _)) => format!("@{group}"),
+        None if name == "search_documents" => "knowledge".into(),
+        None if name == "delegate_task" => "specialists".into(),
         None => "when named".into(),
     };
     let built_in = crate::tools::catalogue().map(

@@ -60,8 +60,11 @@ const LIFE_SIGN: &str = "probe";
 /// The probe itself. It calls no model and no tool.
 pub(crate) fn answer_probe(store: &Store) -> Result<()> {
     let _alive = store.folder.lock_execution(LIFE_SIGN)?;
-    let tasks: Vec<AppliedTask> =
-        store.tasks()?.into_iter().filter(|task| task.has_slots_left).collect();
+    let tasks: Vec<AppliedTask> = store
+        .tasks()?
+        .into_iter()
+        .filter(|task| task.has_slots_left || (task.after.is_some() && task.active_since.is_some()))
+        .collect();
     let mut findings = Vec::new();
     let mut tried = BTreeSet::new();
     for task in &tasks {
@@ -99,6 +102,6 @@ fn preflight(store: &Store, applied: &AppliedTask, with_reach: bool) -> Result<(
     home.check_channels(store, &workspace.config, task)?;
     let courier = home.courier(store, &workspace.config);
     workspace.config.fallback_channel.iter().try_for_each(|channel| courier.preflight(channel))?;
-    task.agent.iter().try_for_each(|agent| home.endpoints(agent).map(drop))?;
+    home.endpoints(task)?;
     run::preview(store, &home, task).map(drop)
 }

@@ -14,22 +14,25 @@ pub(super) struct TaskText {
     /// None if there is no such file yet.
     bytes: Option<Vec<u8>>,
     /// What a new file starts with.
-    header: &'static str,
+    header: String,
 }
 
 impl TaskText {
     pub(super) fn new(root: &Path, id: &str) -> Self {
-        Self::blank(root, format!("tasks/{id}.toml"), workspace::TASK_HEADER)
+        Self::blank(root, format!("tasks/{id}.toml"), "task")
     }
 
-    pub(super) fn blank(root: &Path, path: String, header: &'static str) -> Self {
-        let header = if root.join(workspace::SCHEMA_FOLDER).exists() { header } else { "" };
+    pub(super) fn blank(root: &Path, path: String, kind: &str) -> Self {
+        let has_schema = root.join(workspace::SCHEMA_FOLDER).join(format!("{kind}.json")).exists();
+        // To change a specialist that comes with runner is to start from its text.
+        let header = if has_schema { workspace::schema_line(kind) } else { String::new() }
+            + workspace::Specialist::shipped_text(&path).unwrap_or_default();
         Self { location: root.join(&path), path, bytes: None, header }
     }
 
     pub(super) fn read(root: &Path, path: &str) -> Result<Self> {
         let location = root.join(path);
-        Ok(Self { bytes: read(&location)?, path: path.to_owned(), location, header: "" })
+        Ok(Self { bytes: read(&location)?, path: path.to_owned(), location, header: String::new() })
     }
 
     pub(super) fn digest(&self) -> Option<String> {

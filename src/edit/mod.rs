@@ -2,13 +2,14 @@
 
 mod file;
 mod policy;
-mod toolset;
+mod shared;
 
 use std::path::Path;
 
 use jiff::Timestamp;
 
 use self::file::TaskText;
+pub(crate) use self::shared::Shared;
 use crate::calendar;
 use crate::error::{Error, Result, quoted};
 use crate::paths::{self, Location, Origin};
@@ -29,7 +30,8 @@ pub(crate) enum Edit {
         id: String,
     },
     /// With no changes, it is deleted.
-    Toolset {
+    Shared {
+        kind: Shared,
         name: String,
         changes: Option<Vec<Change>>,
     },
@@ -74,7 +76,7 @@ pub(crate) fn edit(location: &Location, data_root: &Path, edit: &Edit) -> Result
     let editor = Editor { root, store: Store::open_or_empty(folder)?, now: calendar::now() };
     let on_disk = Sources::task_paths(root);
     match edit {
-        Edit::Toolset { name, changes } => editor.toolset(name, changes.as_deref()),
+        Edit::Shared { kind, name, changes } => editor.shared(*kind, name, changes.as_deref()),
         Edit::Create { name, changes } => {
             let taken: std::collections::HashSet<String> = on_disk
                 .into_keys()
@@ -88,7 +90,7 @@ pub(crate) fn edit(location: &Location, data_root: &Path, edit: &Edit) -> Result
             editor.change(&id, TaskText::new(root, &id), None, changes)
         }
         Edit::Update { id, changes } => {
-            let applied = editor.store.task(id)?;
+            let applied = editor.applied(id)?;
             let file = match (on_disk.get(id), &applied) {
                 (Some(path), _) => TaskText::read(root, path)?,
                 (None, Some(_)) => {
@@ -104,7 +106,7 @@ pub(crate) fn edit(location: &Location, data_root: &Path, edit: &Edit) -> Result
                 _ => editor.change(id, file, applied, changes),
             }
         }
-        Edit::Delete { id } => match (on_disk.get(id), editor.store.task(id)?) {
+        Edit::Delete { id } => match (on_disk.get(id), editor.applied(id)?) {
             (None, None) => Err(workspace::no_such_task(id, on_disk.keys())),
             (Some(path), applied) => editor.delete(id, TaskText::read(root, path)?, applied),
             (None, applied) => editor.delete(id, TaskText::new(root, id), applied),
@@ -119,6 +121,18 @@ struct Editor<'a> {
 }
 
 impl Editor<'_> {
+    /// One of the tasks that a file has applied.
+    fn applied(&self, id: &str) -> Result<Option<AppliedTask>> {
+        match self.store.tasks_of(id)?.pop() {
+            Some(task) if task.file_id() != id => Err(Error::new(format!(
+                "task `{id}` is one of several that `{}` makes with `each`",
+                task.file_id()
+            ))
+            .hint("use that id to change them all; only a person can change one, in the file")),
+            task => Ok(task),
+        }
+    }
+
     fn change(
         &self,
         id: &str,
@@ -131,7 +145,8 @@ impl Editor<'_> {
         sources.add(&file.path, paths::decode(&bytes));
         let zone = applied.as_ref().map(|task| task.zone.clone()).or_else(calendar::machine_zone);
         let workspace = Workspace::load(sources, zone.as_ref())?;
-        let task = workspace.task(id)?;
+        // All the tasks of one file have the same reach.
+        let task = workspace.tasks.values().next().map_or_else(|| workspace.task(id), Ok)?;
 
         let mut applied_files = self.store.installation()?.shared;
         let mut in_use = task.manifest(&workspace.sources);

@@ -33,12 +33,10 @@ pub(super) fn check(
             .hint("give a later time, or one like `+5m`"));
     }
     let defaults = &workspace.config.defaults;
-    let budgets = task.agent.iter().flat_map(|agent| {
-        [
-            ("token_budget", agent.token_budget as f64, defaults.token_budget as f64),
-            ("cost_budget", agent.cost_budget, defaults.cost_budget),
-        ]
-    });
+    let budgets = [
+        ("token_budget", task.token_budget as f64, defaults.token_budget as f64),
+        ("cost_budget", task.cost_budget, defaults.cost_budget),
+    ];
     if let Some((key, _, most)) =
         budgets.into_iter().find(|(key, value, most)| changed_keys.contains(key) && value > most)
     {
@@ -63,8 +61,6 @@ pub(super) fn permitted_tools(
     task: &Task,
     notes: &mut Vec<String>,
 ) -> Result<Option<Vec<String>>> {
-    let deny = &workspace.config.deny;
-    let Some(agent) = &task.agent else { return Ok(Some(Vec::new())) };
     let guards = task.facts().guards;
     if let Some(rule) = store.facts(&task.id)?.guards.iter().find(|rule| !guards.contains(*rule)) {
         return Err(Error::new(format!(
@@ -72,33 +68,55 @@ pub(super) fn permitted_tools(
         ))
         .hint("keep that entry: only a person can remove it, in the file"));
     }
-    // What the file asks for by name is refused without starting anything.
-    let named = agent.reach.allowed.iter().flatten().filter(|selector| !selector.pattern.is_glob());
-    let named = named
-        .flat_map(|selector| readings(&selector.pattern, &agent.reach))
-        .filter(|tool| agent.reach.allows(tool));
-    refuse(agent.reach.local_tools().chain(named), deny)?;
-    notes.extend(agent.reach.remarks());
+    notes.extend(task.remarks());
+    let tools =
+        permitted(store, root, &workspace.config, &task.reaches().collect::<Vec<_>>(), notes)?;
+    Ok(tools.map(|tools| tools.iter().take(2).flatten().map(ToolId::to_string).collect()))
+}
 
-    match Home::new(store, root.into(), &workspace.config)?.tools(&agent.reach, SERVER_PATIENCE) {
+/// The tools of each reach, on the same terms.
+pub(super) fn permitted(
+    store: &Store,
+    root: &Path,
+    config: &Config,
+    reaches: &[&Reach],
+    notes: &mut Vec<String>,
+) -> Result<Option<Vec<Vec<ToolId>>>> {
+    let deny = &config.deny;
+    // What the file asks for by name is refused without starting anything.
+    for reach in reaches {
+        let named = reach.allowed.iter().flatten().filter(|selector| !selector.pattern.is_glob());
+        let named = named
+            .flat_map(|selector| readings(&selector.pattern, reach))
+            .filter(|tool| reach.allows(tool));
+        refuse(reach.local_tools().chain(named), deny)?;
+    }
+    match Home::new(store, root.into(), config)?.tools(reaches, SERVER_PATIENCE) {
         Ok(tools) => {
-            refuse(tools.iter().map(|(tool, _)| tool.clone()), deny)?;
-            Ok(Some(tools.iter().map(|(tool, _)| tool.to_string()).collect()))
+            let tools: Vec<Vec<ToolId>> = tools
+                .into_iter()
+                .map(|all| all.into_iter().map(|(tool, _)| tool).collect())
+                .collect();
+            refuse(tools.iter().flatten().cloned(), deny).map(|()| Some(tools))
         }
         Err(ending) if ending.reason == Some(Reason::UnknownTool) => Err(ending.into()),
         Err(ending) => {
             let why = Error::from(ending);
-            let open_ended =
-                agent.reach.allowed.as_ref().is_none_or(|allowed| {
-                    allowed.iter().any(|selector| selector.pattern.is_glob())
-                });
+            let is_open_ended = |reach: &&&Reach| {
+                reach
+                    .allowed
+                    .as_ref()
+                    .is_none_or(|allowed| allowed.iter().any(|selector| selector.pattern.is_glob()))
+            };
             // The defaults are a precaution. A tool that a person has listed is known to exist somewhere.
             let listed =
                 deny.iter().filter(|pattern| !POWERFUL_TOOLS.contains(&pattern.0.as_str()));
-            if let Some(pattern) = listed
-                .clone()
-                .find(|pattern| open_ended && !readings(pattern, &agent.reach).is_empty())
-            {
+            if let Some(pattern) = listed.clone().find(|pattern| {
+                reaches
+                    .iter()
+                    .filter(is_open_ended)
+                    .any(|reach| !readings(pattern, reach).is_empty())
+            }) {
                 return Err(why
                     .during(format!(
                         "cannot tell whether the task would get `{}`, which [serve] deny holds",

@@ -192,7 +192,7 @@ fn task_file(id: &str, old: &Value, settings: &mut Settings) -> String {
         set("output_channel", name.map(Into::into));
     }
     settings.notes.extend(lost.into_iter().map(|what| format!("task `{id}`: {what}")));
-    workspace::patch(workspace::TASK_HEADER, &changes)
+    workspace::patch(&workspace::schema_line("task"), &changes)
 }
 
 fn copy_history(

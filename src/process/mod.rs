@@ -1,5 +1,7 @@
 //! Other programs: the children of a run, and the system's own tools.
 
+mod blocking;
+mod capture;
 mod environment;
 mod tree;
 
@@ -8,6 +10,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::thread::JoinHandle;
 
+pub(crate) use self::blocking::{Cancelled, blocking};
+pub(crate) use self::capture::{Finished, capture};
 pub(crate) use self::environment::Environment;
 pub(crate) use self::tree::Tree;
 use crate::error::{Context, Error, Result};
@@ -15,9 +19,11 @@ use crate::error::{Context, Error, Result};
 /// Run a system tool to its end, whatever its status.
 pub(crate) fn output(command: &mut Command, input: &[u8]) -> Result<Output> {
     let program = command.get_program().to_string_lossy().into_owned();
-    #[cfg(windows)]
-    std::os::windows::process::CommandExt::creation_flags(command, CREATE_NO_WINDOW);
-    command.env("LC_ALL", "C").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    without_window(command)
+        .env("LC_ALL", "C")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     let mut child = command.spawn().context(|| format!("cannot start `{program}`"))?;
     let stdin = child.stdin.take().filter(|_| !input.is_empty());
     std::thread::scope(|scope| {
@@ -27,6 +33,12 @@ pub(crate) fn output(command: &mut Command, input: &[u8]) -> Result<Output> {
         }
         child.wait_with_output().context(|| format!("cannot wait for `{program}`"))
     })
+}
+
+pub(crate) fn without_window(command: &mut Command) -> &mut Command {
+    #[cfg(windows)]
+    std::os::windows::process::CommandExt::creation_flags(command, CREATE_NO_WINDOW);
+    command
 }
 
 /// Run a system tool and return what it printed; a bad status is an error.

@@ -37,6 +37,10 @@ pub(crate) struct ExecutionView {
     pub duration_seconds: Option<f64>,
     pub rounds_executed: u32,
     pub result_summary: Option<String>,
+    /// The JSON that met the task's `output_schema`.
+    pub output: Option<serde_json::Value>,
+    /// The execution that led to this one.
+    pub upstream_execution_id: Option<String>,
     pub error_message: Option<String>,
     /// What there is to say about a success, such as that the model had to conclude early.
     pub note: Option<String>,
@@ -55,7 +59,7 @@ pub(crate) struct ExecutionView {
 
 impl ExecutionView {
     pub(crate) fn new(store: &Store, run: Execution) -> Self {
-        let status = run.ending.status;
+        let (status, output) = (run.ending.status, run.is_structured.then(|| run.output_value()));
         let (note, error_message) = if status == Status::Succeeded {
             (run.ending.message, None)
         } else {
@@ -80,6 +84,8 @@ impl ExecutionView {
                 .map(|end| end.duration_since(run.started_at).as_millis().max(0) as f64 / 1000.0),
             rounds_executed: run.rounds,
             result_summary: run.report,
+            output,
+            upstream_execution_id: run.upstream,
             error_message,
             note,
             notification_status: run.delivery,

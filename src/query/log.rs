@@ -17,11 +17,7 @@ pub(crate) fn log_page(store: &Store, execution: &str, page: Page) -> Result<Val
     while let Some(line) = reader.as_mut().map(LogReader::next).transpose()?.flatten() {
         if total >= u64::from(page.offset) && events.len() < page.limit as usize {
             let mut event = json!(line);
-            event
-                .as_object_mut()
-                .into_iter()
-                .flat_map(|members| members.values_mut())
-                .for_each(shorten);
+            shorten(&mut event);
             events.push(event);
         }
         total += 1;
@@ -32,6 +28,7 @@ pub(crate) fn log_page(store: &Store, execution: &str, page: Page) -> Result<Val
 }
 
 fn shorten(value: &mut Value) {
+    value.as_object_mut().into_iter().flat_map(|members| members.values_mut()).for_each(shorten);
     if let Value::String(text) = value
         && text.len() > MAX_TEXT_BYTES
     {

@@ -25,6 +25,8 @@ pub(crate) fn options(config: &Config, now: Timestamp) -> Value {
         "servers": config.servers.iter().map(|server| server.name.as_str()).collect::<Value>(),
         "channels": config.channels.iter().map(|channel| json!({"name": channel.name, "type": channel.kind})).collect::<Value>(),
         "folders": config.folders.iter().map(|folder| json!({"name": folder.name, "writable": folder.write})).collect::<Value>(),
+        "knowledge": config.knowledge.iter().map(|base| json!({"name": base.name, "description": base.description})).collect::<Value>(),
+        "specialists": config.specialists().map(|it| json!({"name": it.name, "title": it.title, "description": it.description})).collect::<Value>(),
         "tools_that_every_task_has": SAFE_TOOLS,
         "groups": GROUPS.iter().map(|(name, tools)| (format!("@{name}"), json!(tools))).collect::<Value>(),
         "has_web_search": config.web.search.is_some(),
@@ -47,9 +49,10 @@ pub(crate) fn server_tools(
     config: &Config,
     name: &str,
 ) -> Result<Value> {
-    let reach =
-        Reach { servers: config.servers.get(name)?.into_iter().collect(), ..Reach::default() };
-    let tools = Home::new(store, root.into(), config)?.tools(&reach, Duration::from_secs(45))?;
+    let mut reach = Reach::default();
+    reach.servers.extend(config.servers.get(name)?);
+    let tools =
+        Home::new(store, root.into(), config)?.tools(&[&reach], Duration::from_secs(45))?.concat();
     let summary = |description: &str| {
         description.trim().lines().next().unwrap_or_default().chars().take(200).collect::<String>()
     };

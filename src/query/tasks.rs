@@ -28,6 +28,10 @@ pub(crate) struct TaskView {
     pub description: Option<String>,
     pub schedule: Option<String>,
     pub schedule_once: Option<String>,
+    /// The task that it follows.
+    pub after: Option<String>,
+    /// The id of its file, which is its own unless `each` made it.
+    pub file_id: String,
     pub schedule_in_words: Option<String>,
     pub timezone: String,
     pub is_enabled: bool,
@@ -53,10 +57,16 @@ impl TaskView {
         Ok(Self {
             schedule,
             schedule_once,
-            schedule_in_words: task.schedule.as_ref().map(calendar::Schedule::in_words),
+            schedule_in_words: calendar::timing_in_words(
+                task.schedule.as_ref(),
+                task.after.as_deref(),
+            ),
+            file_id: task.file_id().into(),
+            after: task.after.clone(),
             timezone: calendar::zone_name(&task.zone).into(),
             is_enabled: task.enabled,
-            is_scheduled_here: next.is_some(),
+            is_scheduled_here: next.is_some()
+                || (task.after.is_some() && task.active_since.is_some()),
             next_run: next.map(|time| calendar::rfc3339(time, &task.zone)),
             next_run_shown: next.map(|time| calendar::show(time, &task.zone)),
             last_execution_status,

@@ -197,15 +197,10 @@ fn prepare(
     options: &Options,
     now: Timestamp,
 ) -> Result<(Plan, Observed)> {
-    let observed = observe(workspace, root, store, &options.scope, now)?;
-    if let Scope::Only(ids) = &options.scope
-        && let Some(id) = ids
-            .iter()
-            .find(|id| !workspace.tasks.contains_key(*id) && !observed.tasks.contains_key(*id))
-    {
-        return Err(workspace::no_such_task(id, workspace.tasks.keys()));
-    }
-    let mut plan = plan(workspace, &observed, &options.scope)?;
+    let scope = &options.scope.with_variants(workspace, store)?;
+    let observed = observe(workspace, root, store, scope, now)?;
+    let mut plan = plan(workspace, &observed, scope)?;
+    plan.check_chains(&observed);
     if let Some(path) =
         options.edited_file.as_deref().filter(|path| workspace::task_id(path).is_none())
     {
@@ -242,11 +237,11 @@ fn prepare(
         workspace
             .tasks
             .values()
-            .filter(|task| options.scope.includes(&task.id) && task.is_scheduled_on(&observed.host))
+            .filter(|task| scope.includes(&task.id) && task.is_scheduled_on(&observed.host))
     };
     // `watch` passes its own environment on, which may not be this one.
     let missing = unseen_secrets(
-        scheduled().filter(|task| task.next_slot(now).is_some()),
+        scheduled().filter(|task| task.after.is_some() || task.next_slot(now).is_some()),
         &workspace.config,
         &observed,
         store,
@@ -259,7 +254,7 @@ fn prepare(
     }
     .extend(missing);
 
-    if scheduled().next().is_some() {
+    if scheduled().any(|task| task.after.is_none()) {
         let concern = scheduler::open(observed.scheduler, &observed.site).concern();
         report.notes.extend(
             concern.map(|(Concern::Stopped(error) | Concern::Caveat(error))| error.to_string()),

@@ -37,8 +37,11 @@ pub(super) fn add(
         store.mean_costs(store.installation()?.day(now - MEMORY))?.into_iter().collect();
     let mut rates = HashMap::new();
     let mut forecast = |task: &Task| {
-        let schedule = task.schedule.as_ref().filter(|_| task.is_scheduled_on(host))?;
-        let Rule::Repeat(line) = &schedule.rule else { return None };
+        // A follower runs at most as often as the head of its chain.
+        let chain =
+            std::iter::successors(Some(task), |task| workspace.tasks.get(task.after.as_ref()?));
+        let head = chain.take(100).take_while(|task| task.is_scheduled_on(host)).last()?;
+        let Rule::Repeat(line) = &head.schedule.as_ref()?.rule else { return None };
         let runs_per_month =
             *rates.entry(line.portable.clone()).or_insert_with(|| line.per_month(now));
         let mean = task.agent.as_ref().and_then(|_| *means.get(&task.id)?);
@@ -64,7 +67,7 @@ pub(super) fn add(
         .iter()
         .filter_map(|change| workspace.tasks.get(&change.task)?.agent.as_ref());
     let unpriced: std::collections::BTreeSet<_> = changed
-        .flat_map(|agent| &agent.models)
+        .flat_map(|agent| agent.all_models())
         .filter(|model| prices.rates(model, 0).is_none())
         .map(|model| &model.name)
         .collect();

@@ -8,10 +8,12 @@ mod ownership;
 mod packages;
 mod plan;
 mod report;
+mod scope;
 
 pub(crate) use self::apply::{Options, apply, destroy, preview, rename};
 pub(crate) use self::entries::{catch_up_entries, program, site_of};
 pub(crate) use self::ownership::lock;
 pub(crate) use self::packages::install_packages;
-pub(crate) use self::plan::{Scope, host_name};
+pub(crate) use self::plan::host_name;
 pub(crate) use self::report::{Action, Report};
+pub(crate) use self::scope::Scope;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use super::Scope;
 use super::entries::{EntryChanges, desired_entries};
 use super::observe::Observed;
 use super::report::{Action, Change, Report};
@@ -9,23 +10,7 @@ use crate::calendar::{self, Rule, Schedule};
 use crate::error::Result;
 use crate::scheduler::{self, Job};
 use crate::store::AppliedTask;
-use crate::workspace::{self, Facts, Manifest, SchedulerKind, Task, Workspace};
-
-#[derive(Clone, Default)]
-pub(crate) enum Scope {
-    #[default]
-    All,
-    Only(BTreeSet<String>),
-}
-
-impl Scope {
-    pub(super) fn includes(&self, id: &str) -> bool {
-        match self {
-            Self::All => true,
-            Self::Only(ids) => ids.contains(id),
-        }
-    }
-}
+use crate::workspace::{self, Chains, Facts, Manifest, SchedulerKind, Task, Workspace};
 
 pub(crate) fn host_name() -> String {
     gethostname::gethostname().to_string_lossy().into_owned()
@@ -76,17 +61,47 @@ impl Plan {
         self.steps.iter().filter(|step| step.new.is_none()).count()
     }
 
+    /// An apply of some tasks alone has not seen the others' files, so it is held to the applied ones.
+    pub(super) fn check_chains(&mut self, observed: &Observed) {
+        let after = applied_after(&self.steps, observed);
+        if after.values().all(|task| task.after.is_none()) {
+            return;
+        }
+        let mut chains = Chains::default();
+        after.values().for_each(|task| chains.add(&task.id, task.file_id(), task.after.as_deref()));
+        let changed: BTreeSet<&str> = self
+            .steps
+            .iter()
+            .filter_map(|step| step.new.as_ref())
+            .filter(|(new, _)| new.enabled)
+            .map(|(new, _)| &*new.id)
+            .collect();
+        for task in after.values() {
+            if let Some(Err(error)) =
+                task.after.as_ref().map(|leader| chains.leaders(task.file_id(), leader))
+            {
+                let findings = if changed.contains(&*task.id) {
+                    &mut self.report.obstacles
+                } else {
+                    &mut self.report.notes
+                };
+                findings.push(format!(
+                    "task `{}` would follow nothing that is applied: {error}",
+                    task.id
+                ));
+            }
+        }
+    }
+
     fn tasks(&mut self, workspace: &Workspace, observed: &Observed, scope: &Scope) {
         // A task whose file is gone has moved if a new file has the same content.
-        let mut gone: HashMap<String, Vec<&AppliedTask>> = HashMap::new();
+        let mut gone: HashMap<_, Vec<&AppliedTask>> = HashMap::new();
         for old in observed
             .tasks
             .values()
             .filter(|old| scope.includes(&old.id) && !workspace.tasks.contains_key(&old.id))
         {
-            gone.entry(own_digest(&old.manifest).cloned().unwrap_or_default())
-                .or_default()
-                .push(old);
+            gone.entry(content_of(&old.id, &old.manifest)).or_default().push(old);
         }
         for task in workspace.tasks.values().filter(|task| scope.includes(&task.id)) {
             let active = task.is_scheduled_on(&observed.host);
@@ -97,7 +112,7 @@ impl Plan {
                 continue;
             }
             let manifest = task.manifest(&workspace.sources);
-            let old = known.or_else(|| gone.get_mut(own_digest(&manifest)?)?.pop());
+            let old = known.or_else(|| gone.get_mut(&content_of(&task.id, &manifest))?.pop());
             self.add_or_change(task, active, manifest, old, observed);
         }
         for old in gone.into_values().flatten() {
@@ -121,14 +136,18 @@ impl Plan {
         observed: &Observed,
     ) {
         let now = observed.site.now;
-        let carried_on =
-            old.filter(|old| active && same_slots(old.active_schedule(), task.schedule.as_ref()));
+        let carried_on = old.filter(|old| {
+            let follows_on =
+                old.active_since.is_some() && old.after.is_some() && old.after == task.after;
+            active && (follows_on || same_slots(old.active_schedule(), task.schedule.as_ref()))
+        });
         let new = AppliedTask {
             id: task.id.clone(),
             name: task.name.clone(),
             description: task.description.clone(),
             zone: task.zone.clone(),
             schedule: task.schedule.clone(),
+            after: task.after.clone(),
             catch_up: task.catch_up,
             enabled: task.enabled,
             active_since: carried_on.map_or(active.then_some(now), |old| old.active_since),
@@ -148,12 +167,13 @@ impl Plan {
         let no_facts = Facts::default();
         let old_facts = old.map_or(&no_facts, |old| observed.facts.get(&old.id).unwrap_or(&facts));
         change.compare(old_facts, &facts);
-        change.remarks = task.agent.iter().flat_map(|agent| agent.reach.remarks()).collect();
+        change.remarks = task.remarks();
         let same_meaning = change.action == Action::Change
             && *old_facts == facts
             && old.is_some_and(|old| old.active_since == new.active_since);
-        let own_file_changed =
-            old.is_some_and(|old| own_digest(&old.manifest) != own_digest(&new.manifest));
+        // One table of `each` may change while the others stay.
+        let own_file_changed = task.id == task.file_id()
+            && old.is_some_and(|old| own_digest(&old.manifest) != own_digest(&new.manifest));
         if same_meaning && own_file_changed {
             change.details.push("its file changed, but not its meaning".into());
         }
@@ -212,21 +232,13 @@ impl Plan {
 
     fn scheduler_entries(&mut self, observed: &Observed, scope: &Scope) -> Result<()> {
         let Observed { installation, site, .. } = observed;
-        let mut after: BTreeMap<&str, &AppliedTask> =
-            observed.tasks.iter().map(|(id, task)| (id.as_str(), task)).collect();
-        let mut expected: BTreeSet<String> = BTreeSet::new();
-        for step in &self.steps {
-            if let Some(old) = &step.old {
-                after.remove(old.id.as_str());
-                expected.insert(Job::Task(old.id.clone()).key());
-            }
-        }
-        after.extend(
-            self.steps
-                .iter()
-                .filter_map(|step| step.new.as_ref())
-                .map(|(new, _)| (new.id.as_str(), new)),
-        );
+        let after = applied_after(&self.steps, observed);
+        let mut expected: BTreeSet<String> = self
+            .steps
+            .iter()
+            .flat_map(|step| &step.old)
+            .map(|old| Job::Task(old.id.clone()).key())
+            .collect();
 
         let general = &mut self.report.general;
         let former = installation.scheduler.filter(|former| *former != observed.scheduler);
@@ -287,18 +299,35 @@ impl Plan {
     }
 }
 
+/// The applied tasks, once the steps are taken.
+fn applied_after<'a>(
+    steps: &'a [Step],
+    observed: &'a Observed,
+) -> BTreeMap<&'a str, &'a AppliedTask> {
+    let mut after: BTreeMap<_, _> =
+        observed.tasks.iter().map(|(id, task)| (id.as_str(), task)).collect();
+    for old in steps.iter().flat_map(|step| &step.old) {
+        after.remove(old.id.as_str());
+    }
+    after.extend(steps.iter().flat_map(|step| &step.new).map(|(new, _)| (new.id.as_str(), new)));
+    after
+}
+
 /// A change with the task's schedule filled in.
 fn describe(task: &AppliedTask, observed: &Observed) -> Change {
     let next = task.active_schedule().and_then(|schedule| schedule.next(observed.site.now));
-    let schedule = task.schedule.as_ref().map(|schedule| {
-        let remark = match (task.enabled, task.active_since, next) {
-            (false, ..) => " (disabled)".to_owned(),
-            (_, None, _) => format!(" (not on this host, `{}`)", observed.host),
-            (.., None) => " (in the past: if it has not run, it is recorded as Missed)".to_owned(),
-            _ => String::new(),
-        };
-        format!("{}{remark}", schedule.in_words())
-    });
+    let schedule =
+        calendar::timing_in_words(task.schedule.as_ref(), task.after.as_deref()).map(|words| {
+            let remark = match (task.enabled, task.active_since, next) {
+                (false, ..) => " (disabled)".to_owned(),
+                (_, None, _) => format!(" (not on this host, `{}`)", observed.host),
+                (.., None) if task.after.is_none() => {
+                    " (in the past: if it has not run, it is recorded as Missed)".to_owned()
+                }
+                _ => String::new(),
+            };
+            words + &remark
+        });
     Change {
         task: task.id.clone(),
         schedule: schedule.or_else(|| Some("on demand".into())),
@@ -306,6 +335,12 @@ fn describe(task: &AppliedTask, observed: &Observed) -> Change {
         next_run_shown: next.map(|time| calendar::show(time, &task.zone)),
         ..Change::default()
     }
+}
+
+/// A task's file, and its name among that file's `each`.
+fn content_of(id: &str, manifest: &Manifest) -> (Option<String>, Option<String>) {
+    let variant = workspace::file_id(manifest).and_then(|file| id.strip_prefix(file));
+    (own_digest(manifest).cloned(), variant.map(str::to_owned))
 }
 
 fn own_digest(manifest: &Manifest) -> Option<&String> {

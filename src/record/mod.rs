@@ -40,6 +40,7 @@ pub(crate) enum Reason {
     NothingNew,
     ContextLimit,
     ReportTemplate,
+    WhenFalse,
 
     InvalidDefinition,
     MissingSecret,
@@ -47,6 +48,8 @@ pub(crate) enum Reason {
     ServerFailed,
     NeedsLogin,
     UnknownTool,
+    NoUpstream,
+    ContextFailed,
     ModelAuth,
     ModelNotFound,
     ModelUnreachable,
@@ -56,6 +59,7 @@ pub(crate) enum Reason {
     Truncated,
     Refused,
     EmptyReply,
+    InvalidOutput,
     MaxRounds,
     TokenBudget,
     CostBudget,
@@ -77,12 +81,21 @@ pub(crate) enum Reason {
 }
 
 impl Reason {
+    pub(crate) fn is_a_budget(self) -> bool {
+        matches!(
+            self,
+            Self::TokenBudget | Self::CostBudget | Self::DailyTokenBudget | Self::DailyCostBudget
+        )
+    }
+
     /// Whether it arises only in a run that gets as far as its model.
     pub(crate) fn concerns_the_model(self) -> bool {
         !matches!(
             self,
             Self::InvalidDefinition
                 | Self::MissingSecret
+                | Self::NoUpstream
+                | Self::ContextFailed
                 | Self::Storage
                 | Self::Timeout
                 | Self::Signal
@@ -99,6 +112,9 @@ impl Reason {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Trigger {
     Schedule,
+    /// The success of the task that it follows.
+    #[serde(rename = "after")]
+    Follow,
     Manual,
     Rehearsal,
     Imported,
@@ -128,6 +144,9 @@ pub(crate) struct Approval {
     /// The digest of the task's facts when it asked.
     #[serde(skip)]
     pub definition: String,
+    /// The specialist that asked, or nothing in it for a step. None for the task's own model.
+    #[serde(skip)]
+    pub holder: Option<String>,
 }
 
 impl Approval {
@@ -277,6 +296,10 @@ pub(crate) struct Execution {
     pub report: Option<String>,
     /// The model's final text, where it is not the report itself.
     pub output: Option<String>,
+    /// Whether the model's text is JSON that met the task's schema.
+    pub is_structured: bool,
+    /// The execution that led to this one.
+    pub upstream: Option<String>,
     pub delivery: Delivery,
     /// The files that it ran from.
     pub manifest: Manifest,
@@ -300,23 +323,85 @@ impl Execution {
             delivery: Delivery::Skipped,
             manifest: Manifest::new(),
             revision: Revision::default(),
+            is_structured: false,
+            upstream: None,
         }
     }
+
+    pub(crate) fn file_id(&self) -> &str {
+        crate::workspace::file_id(&self.manifest).unwrap_or(&self.task)
+    }
+
+    /// The model's JSON or text, or else the report.
+    pub(crate) fn output_value(&self) -> serde_json::Value {
+        let text = self.output.as_deref().or(self.report.as_deref()).unwrap_or_default();
+        self.is_structured
+            .then(|| serde_json::from_str(text).ok())
+            .flatten()
+            .unwrap_or_else(|| text.into())
+    }
+}
+
+/// What one step gave a run.
+pub(crate) struct Sighting {
+    pub step: String,
+    pub text: String,
+    /// The digests of its new items.
+    pub items: Vec<String>,
 }
 
 /// One thing that happened in a run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub(crate) enum Event {
-    Started { execution: String, task: String, trigger: Trigger },
-    Note { message: String },
-    ServerReady { server: String, tools: usize },
-    Prompt { system: String, prompt: String, tools: Vec<String> },
-    Request { round: u32, model: String },
-    Reply { round: u32, text: String, usage: Usage },
-    ToolCall { id: String, tool: String, arguments: String },
-    ToolResult { id: String, tool: String, is_error: bool, text: String, milliseconds: u64 },
-    Ended { ending: Ending, report: Option<String> },
+    Started {
+        execution: String,
+        task: String,
+        trigger: Trigger,
+    },
+    Note {
+        message: String,
+    },
+    ServerReady {
+        server: String,
+        tools: usize,
+    },
+    Prompt {
+        system: String,
+        prompt: String,
+        tools: Vec<String>,
+    },
+    Request {
+        round: u32,
+        model: String,
+    },
+    Reply {
+        round: u32,
+        text: String,
+        usage: Usage,
+    },
+    ToolCall {
+        id: String,
+        tool: String,
+        arguments: String,
+    },
+    ToolResult {
+        id: String,
+        tool: String,
+        is_error: bool,
+        text: String,
+        milliseconds: u64,
+    },
+    /// Something in the work of a specialist.
+    Delegated {
+        specialist: String,
+        delegation: u32,
+        inner: Box<Event>,
+    },
+    Ended {
+        ending: Ending,
+        report: Option<String>,
+    },
 }
 
 /// A line of a run's log.

@@ -1,17 +1,18 @@
 //! Calls that need a person: asked at once in a rehearsal, and otherwise stored until someone settles them.
 
 use std::cell::Cell;
-use std::time::Duration;
 
+use futures_util::future::LocalBoxFuture;
 use serde_json::Value;
 
+use super::by_hand::OneCall;
 use super::{Home, Journal};
-use crate::error::{Error, Result, suggest};
-use crate::llm::{Call, Output};
-use crate::record::{Approval, Ending, Event, LogLine, Message, OrFail, Reason, Topic};
+use crate::error::{Error, Result};
+use crate::llm::Output;
+use crate::record::{Approval, Event, LogLine, Message, Topic};
 use crate::store::{LogWriter, Store};
-use crate::tools::{Decision, Halt, Memory, Toolbox};
-use crate::workspace::{Pattern, Reach, Task, ToolId};
+use crate::tools::{Approvals, Approver, Decision, Memory};
+use crate::workspace::{Task, ToolId};
 use crate::{calendar, secrets};
 
 /// So that a model which has been led astray cannot flood a channel.
@@ -28,26 +29,51 @@ pub(crate) enum Attendance {
 }
 
 pub(super) struct Gate<'a> {
-    pub store: &'a Store,
-    pub task: &'a Task,
-    pub execution: &'a str,
-    pub journal: &'a Journal<'a>,
+    store: &'a Store,
+    task: &'a Task,
+    execution: &'a str,
+    journal: &'a Journal<'a>,
     pub attendance: Attendance,
     /// How many requests this run has stored.
-    pub requests: Cell<usize>,
+    requests: Cell<usize>,
     /// One question at a time.
-    pub terminal: tokio::sync::Mutex<()>,
+    terminal: tokio::sync::Mutex<()>,
 }
 
-impl Gate<'_> {
-    pub(super) async fn decide(&self, tool: ToolId, arguments: Value) -> Decision {
+impl<'a> Gate<'a> {
+    /// The holder that stands for the context steps.
+    pub(super) const STEPS: &'static str = "";
+
+    pub(super) fn new(
+        store: &'a Store,
+        task: &'a Task,
+        execution: &'a str,
+        journal: &'a Journal<'a>,
+        attendance: Attendance,
+    ) -> Self {
+        Self {
+            store,
+            task,
+            execution,
+            journal,
+            attendance,
+            requests: Cell::new(0),
+            terminal: Default::default(),
+        }
+    }
+
+    pub(super) fn approvals<'b>(&'b self, holder: Option<&'b str>) -> Approvals<'b> {
+        Approvals { rules: &self.task.confirm, approver: self, holder }
+    }
+
+    async fn ask(&self, holder: Option<&str>, tool: ToolId, arguments: Value) -> Decision {
         let outcome = match self.attendance {
             Attendance::Rehearsal(None) => Err(Error::new("this is a rehearsal, and nobody is at the terminal")),
             Attendance::Rehearsal(Some(ask)) => {
                 let (_turn, question) = (self.terminal.lock().await, format!("{tool} {arguments:#}"));
                 tokio::task::spawn_blocking(move || ask(&question)).await.map_err(|_| Error::new("the question failed"))
             }
-            Attendance::Unattended => self.store_request(tool, arguments).map(|id| {
+            Attendance::Unattended => self.store_request(holder, tool, arguments).map(|id| {
                 Decision::Withheld(format!(
                     "This call needs a person's approval, and has not been made. It is stored as request {id}, and will be made if they approve. \
                      Do not repeat it: go on, and say in your report that it is waiting."
@@ -61,7 +87,12 @@ impl Gate<'_> {
         })
     }
 
-    fn store_request(&self, tool: ToolId, arguments: Value) -> Result<String> {
+    fn store_request(
+        &self,
+        holder: Option<&str>,
+        tool: ToolId,
+        arguments: Value,
+    ) -> Result<String> {
         if self.requests.get() >= MAX_REQUESTS_PER_RUN {
             return Err(Error::new(format!("a run may ask {MAX_REQUESTS_PER_RUN} times")));
         }
@@ -75,6 +106,7 @@ impl Gate<'_> {
             tool,
             arguments,
             requested_at: calendar::now(),
+            holder: holder.map(str::to_owned),
             definition: self.task.facts().digest(),
         };
         self.store.durably(|| {
@@ -101,6 +133,17 @@ self.journal.record(Event::Note { message: format!("`{}` waits for approval as r
             self.requests.update(|stored| stored + 1);
             Ok(id)
         })
+    }
+}
+
+impl Approver for Gate<'_> {
+    fn decide<'a>(
+        &'a self,
+        holder: Option<&'a str>,
+        tool: ToolId,
+        arguments: Value,
+    ) -> LocalBoxFuture<'a, Decision> {
+        Box::pin(self.ask(holder, tool, arguments))
     }
 }
 
@@ -139,15 +182,23 @@ pub(crate) fn approve(store: &Store, id: &str) -> Result<Output> {
     let task = workspace.task(&request.task)?;
     let memory = Memory::new(store.memories(&task.id)?);
     let home = Home::applied(store, &workspace.config)?;
-    let output = call_one(
-        &home,
-        task,
-        &memory,
-        |tool| *tool == request.tool,
-        &request.tool.to_string(),
-        request.arguments.clone(),
-        || settle(store, id, "approved"),
-    )?;
+    let own = task.agent.as_ref().map(|agent| &agent.reach);
+    let reach = match request.holder.as_deref() {
+        None => own,
+        Some(Gate::STEPS) => Some(&task.steps.reach),
+        Some(name) => {
+            own.and_then(|own| own.team().iter().find(|it| it.name == name)).map(|it| &it.reach)
+        }
+    };
+    let reach = reach.ok_or_else(|| {
+        Error::new(format!("task `{}` no longer has what made request {id}", task.id))
+    })?;
+    let call =
+        OneCall { store, home: &home, config: &workspace.config, task, reach, memory: &memory };
+    let is_it = |tool: &ToolId| *tool == request.tool;
+    let output = call.make(is_it, &request.tool.to_string(), request.arguments.clone(), || {
+        settle(store, id, "approved")
+    })?;
     store.durably(|| store.change_memories(&task.id, &memory.changes()))?;
     note(
         store,
@@ -159,69 +210,6 @@ pub(crate) fn approve(store: &Store, id: &str) -> Result<Output> {
         ),
     );
     Ok(output)
-}
-
-/// Call one of a task's tools by hand. Nothing is remembered.
-pub(crate) fn try_tool(
-    store: &Store,
-    home: &Home,
-    task: &Task,
-    name: &str,
-    arguments: Value,
-) -> Result<Output> {
-    let pattern = Pattern(name.to_owned());
-    call_one(
-        home,
-        task,
-        &Memory::new(store.memories(&task.id)?),
-        |tool| !pattern.is_glob() && pattern.matches(tool),
-        name,
-        arguments,
-        || Ok(()),
-    )
-}
-
-fn call_one(
-    home: &Home,
-    task: &Task,
-    memory: &Memory,
-    is_it: impl Fn(&ToolId) -> bool,
-    name: &str,
-    arguments: Value,
-    just_before: impl FnOnce() -> Result<()>,
-) -> Result<Output> {
-    let none = Reach::default();
-    let bench =
-        home.bench(task.agent.as_ref().map_or(&none, |agent| &agent.reach), &task.zone, memory);
-    let call = async |toolbox: &Toolbox| {
-        let missing = || {
-            Error::new(format!("task `{}` has no tool `{name}`", task.id))
-                .hint(suggest(name, toolbox.specs().map(|(id, _)| id.to_string())))
-        };
-        let (_, spec) = toolbox
-            .specs()
-            .find(|(id, _)| is_it(id))
-            .ok_or_else(missing)
-            .or_fail(Reason::UnknownTool)?;
-        just_before().or_fail(Reason::Storage)?;
-        let call = Call { id: String::new(), name: spec.name, arguments: Ok(arguments) };
-        Ok::<_, Ending>(
-            match tokio::time::timeout(
-                task.timeout.max(Duration::from_secs(1)),
-                toolbox.call(&call, usize::MAX),
-            )
-            .await
-            {
-                Ok(Ok(output)) => output,
-                Ok(Err(Halt::Finished(_, reason))) => {
-                    Output::text(format!("this would end a run: {reason}"))
-                }
-                Ok(Err(Halt::Failed(error) | Halt::ServerGone(error))) => Output::error(error),
-                Err(_) => Output::error("it timed out, and may or may not have acted"),
-            },
-        )
-    };
-    Ok(home.with_toolbox(bench, task.timeout, call)?)
 }
 
 /// Add to the log of the run that asked.

@@ -7,21 +7,23 @@ use jiff::tz::TimeZone;
 
 use crate::delivery::Courier;
 use crate::error::{Error, Result};
+use crate::knowledge::{Library, Pay};
 use crate::llm::{Endpoint, ToolSpec};
 use crate::mcp_client::Surroundings;
 use crate::paths;
 use crate::process::{self, Environment};
 use crate::record::{Ending, OrFail, Reason};
 use crate::secrets::{Secret, Vault};
-use crate::store::Store;
+use crate::store::{StateFolder, Store};
 use crate::tools::{Bench, Memory, Servers, Toolbox};
-use crate::workspace::{AgentDef, Config, Reach, Task, ToolId};
+use crate::workspace::{Config, KnowledgeBase, Reach, Server, Task, ToolId};
 
 /// A first start may have to download the server.
 const SERVER_START: Duration = Duration::from_secs(120);
 
 pub(crate) struct Home {
     root: PathBuf,
+    state: StateFolder,
     environment: Environment,
     pub(super) vault: Vault,
     secret_files: Vec<PathBuf>,
@@ -44,7 +46,14 @@ impl Home {
         };
         let secret_files = both(config.secret_files(), installation.secret_files);
         let program_files = both(config.command_words(), installation.command_words);
-        Ok(Self { root, environment, vault, secret_files, program_files })
+        Ok(Self {
+            root,
+            state: store.folder.clone(),
+            environment,
+            vault,
+            secret_files,
+            program_files,
+        })
     }
 
     /// In the folder from which the tasks were applied.
@@ -77,26 +86,40 @@ impl Home {
             .or_fail(Reason::MissingSecret)
     }
 
-    /// Look up the keys of the model, its fallbacks and the tools.
-    pub(crate) fn endpoints(&self, agent: &AgentDef) -> Result<Vec<Endpoint>, Ending> {
+    /// Look up all of a task's keys. Returns its model with its fallbacks, and then each specialist's own.
+    pub(crate) fn endpoints(&self, task: &Task) -> Result<Vec<Vec<Endpoint>>, Ending> {
         let find = |(user, secret): (String, &Secret)| {
             self.vault.value(secret).map(drop).map_err(|error| error.during(user))
         };
-        agent.reach.tool_secrets().into_iter().try_for_each(find).or_fail(Reason::MissingSecret)?;
-        agent
-            .models
-            .iter()
-            .map(|model| Endpoint::new(model, &self.vault))
+        task.reaches()
+            .flat_map(Reach::tool_secrets)
+            .try_for_each(find)
+            .or_fail(Reason::MissingSecret)?;
+        let open = |model| Endpoint::new(model, &self.vault);
+        task.reaches()
+            .flat_map(Reach::embedders)
+            .try_for_each(|model| open(model).map(drop))
+            .or_fail(Reason::MissingSecret)?;
+        let chains = task.agent.iter().flat_map(|agent| {
+            [&agent.models].into_iter().chain(agent.reach.team().iter().map(|it| &it.models))
+        });
+        chains
+            .map(|models| models.iter().map(open).collect())
             .collect::<Result<_>>()
             .or_fail(Reason::MissingSecret)
     }
 
-    pub(crate) async fn start_servers(
+    pub(super) async fn start_servers<'a>(
         &self,
-        reach: &Reach,
+        servers: &Servers,
+        wanted: impl IntoIterator<Item = &'a Server>,
         patience: Duration,
-    ) -> Result<Servers, Ending> {
-        Servers::start(reach, &self.vault, self.surroundings(), patience.min(SERVER_START)).await
+    ) -> Result<Vec<(String, usize)>, Ending> {
+        servers.start(wanted, &self.vault, self.surroundings(), patience.min(SERVER_START)).await
+    }
+
+    pub(crate) async fn library<'a>(&'a self, base: &'a KnowledgeBase) -> Result<Library<'a>> {
+        Library::open(base, &self.state, &self.root, &self.vault, &self.secret_files).await
     }
 
     pub(super) fn bench<'a>(
@@ -104,39 +127,86 @@ impl Home {
         reach: &'a Reach,
         zone: &'a TimeZone,
         memory: &'a Memory,
+        pay: Option<Pay<'a>>,
     ) -> Bench<'a> {
-        let Self { root, environment, vault, secret_files, program_files } = self;
-        Bench { reach, zone, root, environment, vault, secret_files, program_files, memory }
+        let Self { root, state, environment, vault, secret_files, program_files } = self;
+        Bench {
+            reach,
+            zone,
+            root,
+            state,
+            environment,
+            vault,
+            secret_files,
+            program_files,
+            memory,
+            pay,
+            delegate: None,
+        }
     }
 
-    /// Start the servers, do something with the tools outside any run, and stop them again.
-    pub(super) fn with_toolbox<T>(
+    /// Start the servers of some reaches, do something outside any run, and stop them again.
+    fn with_servers<T>(
         &self,
-        bench: Bench<'_>,
+        reaches: &[&Reach],
         patience: Duration,
-        work: impl AsyncFnOnce(&Toolbox) -> Result<T, Ending>,
+        work: impl AsyncFnOnce(&Servers) -> Result<T, Ending>,
     ) -> Result<T, Ending> {
         let attempt = async {
-            let servers = self.start_servers(bench.reach, patience).await?;
-            let outcome = async {
-                work(&Toolbox::new(bench, &servers, None).or_fail(Reason::UnknownTool)?).await
-            }
-            .await;
+            let servers = Servers::default();
+            self.start_servers(
+                &servers,
+                reaches.iter().flat_map(|reach| &reach.servers).map(|it| &**it),
+                patience,
+            )
+            .await?;
+            let outcome = work(&servers).await;
             servers.stop().await;
             outcome
         };
         process::block_on(async { Ok(attempt.await) }).or_fail(Reason::ServerFailed)?
     }
 
-    /// The tools within a reach. Its servers are started to list them.
+    pub(super) fn with_toolbox<T>(
+        &self,
+        bench: Bench<'_>,
+        patience: Duration,
+        work: impl AsyncFnOnce(&Toolbox) -> Result<T, Ending>,
+    ) -> Result<T, Ending> {
+        self.with_servers(&[bench.reach], patience, async |servers| {
+            work(&Toolbox::new(bench, servers)).await
+        })
+    }
+
+    /// The tools in each of a task's reaches. Its servers are started to list them.
+    pub(crate) fn tools_of(
+        &self,
+        task: &Task,
+        patience: Duration,
+    ) -> Result<Vec<Vec<(ToolId, ToolSpec)>>, Ending> {
+        self.tools(&task.reaches().collect::<Vec<_>>(), patience)
+    }
+
     pub(crate) fn tools(
         &self,
-        reach: &Reach,
+        reaches: &[&Reach],
         patience: Duration,
-    ) -> Result<Vec<(ToolId, ToolSpec)>, Ending> {
-        let list = async |toolbox: &Toolbox| {
-            Ok(toolbox.specs().map(|(id, spec)| (id.clone(), spec)).collect())
-        };
-        self.with_toolbox(self.bench(reach, &TimeZone::UTC, &Memory::default()), patience, list)
+    ) -> Result<Vec<Vec<(ToolId, ToolSpec)>>, Ending> {
+        let (zone, memory) = (TimeZone::UTC, Memory::default());
+        self.with_servers(reaches, patience, async |servers| {
+            let boxes: Vec<_> = reaches
+                .iter()
+                .map(|reach| Toolbox::new(self.bench(reach, &zone, &memory, None), servers))
+                .collect();
+            let all: Vec<ToolId> = boxes.iter().flat_map(Toolbox::ids).cloned().collect();
+            boxes
+                .iter()
+                .try_for_each(|toolbox| toolbox.check(&all))
+                .or_fail(Reason::UnknownTool)?;
+            Ok(boxes
+                .iter()
+                .map(|toolbox| toolbox.specs().map(|(id, spec)| (id.clone(), spec)).collect())
+                .collect())
+        })
     }
 }

@@ -4,22 +4,60 @@ use std::cell::Cell;
 
 use jiff::tz::TimeZone;
 
-use crate::agent::{Ledger, Progress};
+use crate::agent::{Budget, Ledger, Progress};
 use crate::calendar;
 use crate::error::Result;
 use crate::record::{Amount, Usage};
 use crate::store::Store;
+use crate::workspace::{Config, Prices, Task};
 
 pub(super) struct Account<'a> {
-    pub store: &'a Store,
-    pub task: &'a str,
+    store: &'a Store,
+    task: &'a str,
+    /// Empty outside a run.
     pub execution: String,
-    pub zone: TimeZone,
-    pub progress: &'a Progress,
-    pub total: Cell<Usage>,
+    zone: TimeZone,
+    prices: Prices,
+    of_day: Amount,
+    progress: &'a Progress,
+    total: Cell<Usage>,
 }
 
-impl Account<'_> {
+impl<'a> Account<'a> {
+    /// Unless `config` `is_applied`, its models' prices may have to be looked up.
+    pub(super) fn open(
+        store: &'a Store,
+        config: &Config,
+        task: &'a str,
+        execution: &str,
+        progress: &'a Progress,
+        is_applied: bool,
+    ) -> Result<Self> {
+        let installation = store.installation()?;
+        Ok(Self {
+            store,
+            task,
+            execution: execution.into(),
+            zone: installation.zone(),
+            prices: if is_applied {
+                installation.prices
+            } else {
+                installation.prices.renewed(config, calendar::now())
+            },
+            of_day: Amount { usd: config.daily_cost_budget, tokens: config.daily_token_budget },
+            progress,
+            total: Cell::default(),
+        })
+    }
+
+    /// Without a task, only the day's limits hold.
+    pub(super) fn budget(&self, task: Option<&Task>) -> Budget<'_> {
+        let unbounded = Amount { usd: f64::MAX, tokens: u64::MAX };
+        let of_run = task
+            .map_or(unbounded, |task| Amount { usd: task.cost_budget, tokens: task.token_budget });
+        Budget::new(of_run, self.of_day, &self.prices, self)
+    }
+
     fn today(&self) -> jiff::civil::Date {
         self.zone.to_datetime(calendar::now()).date()
     }

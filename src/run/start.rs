@@ -1,66 +1,72 @@
-//! The ways in: the applied task, a rehearsal from the files, and a look that runs nothing.
+//! The ways in: the applied task, and a rehearsal from the files.
 
 use std::path::Path;
-use std::sync::Arc;
 
-use serde::Serialize;
-
+use super::approvals::Gate;
+use super::conclude::{Effects, conclude};
 use super::ledger::Account;
-use super::{Ask, Attendance, Home, Journal, Observer, Prompts, Run};
-use crate::agent::{Budget, Progress};
+use super::work::Run;
+use super::{Ask, Attendance, Home, Journal, Observer};
+use crate::agent::Progress;
 use crate::error::{Error, Kind, Result};
-use crate::record::{Amount, Delivery, Ending, Event, Execution, Message, Reason, Status, Trigger};
-use crate::store::{Lock, Store, Wanted};
+use crate::record::{Delivery, Ending, Execution, Reason, Status, Trigger};
+use crate::store::{AppliedTask, Lock, Store, Wanted};
 use crate::tools::Memory;
-use crate::workspace::{ChannelDef, Task, Workspace};
+use crate::workspace::Workspace;
 use crate::{calendar, git, process};
 
-/// Run the applied version of a task. None if it was woken by a scheduler with nothing due.
+pub(crate) struct Request<'a> {
+    pub task: &'a str,
+    /// Only if a slot or a follower's turn is due.
+    pub if_due: bool,
+    pub execution_id: Option<String>,
+    /// `KEY=VALUE`.
+    pub vars: &'a [String],
+}
+
+/// Run the applied version of a task. None if nothing was due.
 pub(crate) fn exec(
     store: &Store,
-    id: &str,
-    trigger: Trigger,
-    execution_id: Option<String>,
+    request: Request,
     observer: Observer,
 ) -> Result<Option<Execution>> {
-    let now = calendar::now();
-    if trigger == Trigger::Schedule {
+    let (id, now) = (request.task, calendar::now());
+    if request.if_due {
         store.notice_clock(now)?;
-        let due = store.due(&store.require_task(id)?, now)?;
-        if due.run.is_none() {
-            if due.passed.is_some() {
+    }
+    let applied = store.require_task(id)?;
+    let trigger = match (request.if_due, &applied.after) {
+        (false, _) => Trigger::Manual,
+        (true, Some(_)) if store.next_turn(id, now)?.is_some() => Trigger::Follow,
+        (true, _) => match store.due(&applied, now)? {
+            due if due.run.is_some() => Trigger::Schedule,
+            due if due.passed.is_some() => {
                 store.catch_up_records(id, now)?;
-                process::block_on(send_alerts(store, id))?;
+                return process::block_on(send_alerts(store, id)).map(|()| None);
             }
-            return Ok(None);
-        }
-    } else {
-        store.require_task(id)?;
+            _ => return Ok(None),
+        },
+    };
+    let load = |applied: &AppliedTask| {
+        let mut workspace = store.load(applied)?;
+        workspace.override_vars(id, request.vars).map(|()| workspace)
+    };
+    // A slip on the command line is no run.
+    if !request.vars.is_empty() {
+        load(&applied)?;
     }
     let mut execution = Execution::new(id, trigger, now);
-    execution.id = execution_id.unwrap_or(execution.id);
+    execution.id = request.execution_id.unwrap_or(execution.id);
     process::block_on(async {
         let stop = process::stop_request()?;
         let _locks = lock(store, &execution)?;
-        let claimed = store.durably(|| {
-            // Read again under the write lock, since an apply may have come between.
-            let task = store.require_task(id)?;
-            if trigger == Trigger::Schedule {
-                execution.scheduled_at = store.claim(&task, now)?;
-                if execution.scheduled_at.is_none() {
-                    return Ok(None);
-                }
-            }
-            (execution.manifest, execution.revision) =
-                (task.manifest.clone(), task.revision.clone());
-            store.insert_execution(&execution).map(|()| Some(task))
-        })?;
-        let Some(applied) = claimed else { return Ok(None) };
+        let Some(applied) = store.durably(|| claim(store, &mut execution))? else {
+            return Ok(None);
+        };
         let journal = Journal::begin(&store.folder, &execution, observer);
-        let loaded = store
-            .load(&applied)
-            .and_then(|workspace| Ok((Home::applied(store, &workspace.config)?, workspace)));
-        match loaded {
+        match load(&applied)
+            .and_then(|workspace| Ok((Home::applied(store, &workspace.config)?, workspace)))
+        {
             Ok((home, workspace)) => {
                 carry_out(
                     store,
@@ -78,12 +84,32 @@ pub(crate) fn exec(
                     Reason::InvalidDefinition,
                     error.during("the applied version cannot be loaded"),
                 );
-                let execution = conclude(store, execution, &Effects::default(), &journal);
-                send_alerts(store, id).await.map(|()| execution)
+                let execution = conclude(store, execution, None, &journal);
+                send_alerts(store, id).await.unwrap_or_else(|error| tracing::warn!("{error}"));
+                Ok(execution)
             }
         }
         .map(Some)
     })
+}
+
+/// Under the write lock, where the task is read again since an apply may have come between. None if another run has taken what was due.
+fn claim(store: &Store, execution: &mut Execution) -> Result<Option<AppliedTask>> {
+    let (task, now) = (store.require_task(&execution.task)?, execution.started_at);
+    match execution.trigger {
+        Trigger::Schedule => {
+            let Some(slot) = store.claim(&task, now)? else { return Ok(None) };
+            execution.scheduled_at = Some(slot);
+        }
+        Trigger::Follow => {
+            let Some(leader) = store.claim_turn(&task.id, now)? else { return Ok(None) };
+            execution.scheduled_at = Some(leader.scheduled_at.unwrap_or(leader.started_at));
+            execution.upstream = Some(leader.id);
+        }
+        _ => execution.upstream = store.latest_upstream(task.after.as_deref(), false)?,
+    }
+    (execution.manifest, execution.revision) = (task.manifest.clone(), task.revision.clone());
+    store.insert_execution(execution).map(|()| Some(task))
 }
 
 /// For a task whose own snapshot has not been loaded.
@@ -101,9 +127,11 @@ pub(crate) fn rehearse(
     ask: Option<Ask>,
     observer: Observer,
 ) -> Result<Execution> {
+    let task = workspace.task(id)?;
     let execution = Execution {
-        manifest: workspace.task(id)?.manifest(&workspace.sources),
+        manifest: task.manifest(&workspace.sources),
         revision: git::revision(root),
+        upstream: store.latest_upstream(task.after.as_deref(), true)?,
         ..Execution::new(id, Trigger::Rehearsal, calendar::now())
     };
     let home = Home::new(store, root.into(), &workspace.config)?;
@@ -140,46 +168,35 @@ async fn carry_out(
     attendance: Attendance,
     stop: impl Future<Output = &'static str>,
 ) -> Result<Execution> {
-    let task = workspace.task(&execution.task)?;
-    let remembers = task
-        .agent
-        .iter()
-        .flat_map(|agent| &agent.reach.built_in)
-        .any(|tool| ["remember", "forget", "list_memories"].contains(tool));
+    let (task, config, progress) =
+        (workspace.task(&execution.task)?, &workspace.config, Progress::default());
+    let is_real = execution.trigger != Trigger::Rehearsal;
+    let remembers = task.reaches().any(|reach| reach.has(&["remember", "forget", "list_memories"]));
     let memory = if remembers { Memory::new(store.memories(&task.id)?) } else { Memory::default() };
-    let (config, installation, progress) =
-        (&workspace.config, store.installation()?, Progress::default());
-    let account = Account {
+    let account = Account::open(store, config, &task.id, &execution.id, &progress, is_real)?;
+    let budget = account.budget(Some(task));
+    let gate = Gate::new(store, task, &account.execution, journal, attendance);
+    let run = Run {
         store,
-        task: &task.id,
-        execution: execution.id.clone(),
-        zone: installation.zone(),
+        home,
+        config,
+        task,
+        journal,
         progress: &progress,
-        total: Default::default(),
+        budget: &budget,
+        gate,
+        memory,
+        sightings: Default::default(),
     };
-    let prices = match attendance {
-        Attendance::Unattended => installation.prices,
-        Attendance::Rehearsal(_) => installation.prices.renewed(config, execution.started_at),
-    };
-    let budget = task.agent.as_ref().map(|agent| {
-        let of_run = Amount { usd: agent.cost_budget, tokens: agent.token_budget };
-        let of_day = Amount { usd: config.daily_cost_budget, tokens: config.daily_token_budget };
-        Budget::new(of_run, of_day, &prices, &account)
+    let servers = run.perform(&mut execution, stop).await;
+    let effects = (is_real && execution.ending.status == Status::Succeeded).then(|| Effects {
+        task,
+        memories: run.memory.changes(),
+        sightings: run.sightings.take(),
     });
-    let run =
-        Run { store, home, config, task, journal, progress: &progress, budget, memory, attendance };
-    let servers = run.perform(&mut execution, workspace.config.max_parallel_runs, stop).await;
-    let mut effects = Effects::default();
-    if execution.trigger != Trigger::Rehearsal && execution.ending.status == Status::Succeeded {
-        effects = Effects {
-            channels: if execution.report.is_some() { &task.channels } else { &[] },
-            title: &task.name,
-            memories: run.memory.changes(),
-        };
-    }
-    let mut execution = conclude(store, execution, &effects, journal);
+    let mut execution = conclude(store, execution, effects.as_ref(), journal);
     let deliver = async {
-        if execution.trigger != Trigger::Rehearsal {
+        if is_real {
             home.courier(store, config).deliver(Wanted::NewFor(&task.id)).await?;
         }
         if execution.delivery == Delivery::Pending {
@@ -197,82 +214,4 @@ async fn carry_out(
         tracing::warn!("{error}");
     }
     Ok(execution)
-}
-
-/// What is committed together with a success.
-#[derive(Default)]
-struct Effects<'a> {
-    channels: &'a [Arc<ChannelDef>],
-    title: &'a str,
-    memories: Vec<(String, Option<String>)>,
-}
-
-fn conclude(
-    store: &Store,
-    mut execution: Execution,
-    effects: &Effects,
-    journal: &Journal,
-) -> Execution {
-    let now = calendar::now();
-    execution.finished_at = Some(now);
-    let recorded = store.durably(|| {
-        // Once the model has answered, tools may have acted, and the slot must not run again.
-        if let Some(slot) =
-            execution.scheduled_at.filter(|_| execution.ending.passing && execution.rounds == 0)
-            && store.give_back(&execution.task, slot, now)?
-        {
-            execution
-                .ending
-                .message
-                .get_or_insert_default()
-                .push_str(". The slot will be tried again");
-        }
-        store.change_memories(&execution.task, &effects.memories)?;
-        for channel in effects.channels {
-            let text = execution.report.clone().unwrap_or_default();
-            let report = Message { title: effects.title.into(), text, ..Message::default() };
-            store.enqueue(&report.about(&execution), Some(&channel.name), now)?;
-            execution.delivery = Delivery::Pending;
-        }
-        store.finish_execution(&execution)
-    });
-    if let Err(error) = recorded {
-        // The report still goes to the log and to stdout.
-        execution.ending = Ending::new(
-            Status::Failed,
-            Reason::Storage,
-            format!("the run could not be recorded: {error}"),
-        );
-    }
-    journal
-        .end(Event::Ended { ending: execution.ending.clone(), report: execution.report.clone() });
-    execution
-}
-
-/// What a run would send to the model.
-#[derive(Default, Serialize)]
-pub(crate) struct Preview {
-    pub model: Option<String>,
-    pub system_prompt: Option<String>,
-    pub prompt: Option<String>,
-    pub tools: Vec<String>,
-    pub report: Option<String>,
-}
-
-/// Render a task's prompts and list its tools. Its servers are started for that; nothing is called.
-pub(crate) fn preview(store: &Store, home: &Home, task: &Task) -> Result<Preview> {
-    let prompts = Prompts::new(store, task, None, calendar::now())?;
-    let Some(agent) = &task.agent else {
-        return Ok(Preview { report: prompts.report(None)?, ..Preview::default() });
-    };
-    let (system, prompt) = prompts.for_model(agent)?;
-    let tools =
-        home.tools(&agent.reach, task.timeout)?.iter().map(|(tool, _)| tool.to_string()).collect();
-    Ok(Preview {
-        model: Some(agent.models[0].name.clone()),
-        system_prompt: Some(system),
-        prompt: Some(prompt),
-        tools,
-        report: None,
-    })
 }

@@ -21,6 +21,8 @@ struct Settings {
     schedule: Option<String>,
     /// One run instead: an ISO 8601 time, or a delay such as "+5m" or "+2h".
     schedule_once: Option<String>,
+    /// In place of a schedule: the id of a task whose every report starts this one. The prompt sees it as {{ upstream["ID"].report }}.
+    after: Option<String>,
     /// IANA zone of the schedule. Default: that of list_options.
     timezone: Option<String>,
     /// A model's name from list_options. Default: the workspace's.
@@ -29,6 +31,10 @@ struct Settings {
     mcp_servers: Option<Vec<String>>,
     /// Folders' names from list_options, which bring the file tools.
     folders: Option<Vec<String>>,
+    /// Knowledge bases' names from list_options, which bring search_documents.
+    knowledge: Option<Vec<String>>,
+    /// Specialists' names from list_options, which bring delegate_task.
+    specialists: Option<Vec<String>>,
     /// Tools whose calls wait for a person's approval. Entries can be added, not removed.
     confirm_tools: Option<Vec<String>>,
     /// Tool names, "server.tool", globs, or a group or toolset such as "@web". Default: all tools of its servers and folders. [] means none.
@@ -160,13 +166,19 @@ fn reply(
     Edited { id, path, diff, tools, notes, .. }: &Edited,
 ) -> Result<Value> {
     let store = session.store()?;
-    let task =
-        store.task(id)?.map(|task| TaskView::new(&store, task, calendar::now())).transpose()?;
+    let task = store
+        .tasks_of(id)?
+        .pop()
+        .map(|task| TaskView::new(&store, task, calendar::now()))
+        .transpose()?;
     let timing = match &task {
         Some(TaskView { schedule_in_words: Some(words), next_run_shown: Some(next), .. }) => {
             format!("It runs {words}, next on {next}")
         }
         Some(TaskView { is_enabled: false, .. }) => "It is disabled".into(),
+        Some(TaskView { after: Some(leader), .. }) => {
+            format!("It runs after each report of `{leader}`")
+        }
         _ => "It has no coming run on this machine, other than through run_task".into(),
     };
     Ok(json!({
@@ -210,7 +222,11 @@ impl Settings {
             .schedule_once
             .map(|time| absolute(time, &zone.unwrap_or(TimeZone::UTC)))
             .transpose()?;
-        let mut changes = schedules(self.schedule, once)?;
+        let mut changes = timing([
+            text("schedule", self.schedule),
+            text("schedule_once", once),
+            text("after", self.after),
+        ])?;
         let servers = self.mcp_servers.map(|servers| {
             servers.iter().map(|names| known_server(names, config.as_ref())).collect()
         });
@@ -220,37 +236,49 @@ impl Settings {
             text("model", self.model_name),
             list("mcp_servers", servers),
             list("folders", self.folders),
+            list("knowledge", self.knowledge),
+            list("specialists", self.specialists),
             list("confirm_tools", self.confirm_tools),
             list("allowed_tools", self.allowed_tools),
             list("require_tools", self.require_tools),
             text("output_channel", self.output_channel),
-            self.max_rounds.map(|rounds| ("max_rounds", Some(rounds.into()))),
-            self.timeout_seconds.map(|seconds| ("timeout_seconds", Some(seconds.into()))),
-            self.token_budget.map(|tokens| ("token_budget", Some(tokens.into()))),
-            self.cost_budget.map(|usd| ("cost_budget", Some(usd.into()))),
         ];
-        let numbers = ["max_rounds", "timeout_seconds", "token_budget", "cost_budget"].into_iter();
-        changes.extend(
-            numbers
-                .filter(|key| self.cleared_numbers.iter().any(|name| name == key))
-                .map(|key| (key, None)),
-        );
+        let limits = [
+            ("max_rounds", self.max_rounds.map(Into::into)),
+            ("timeout_seconds", self.timeout_seconds.map(Into::into)),
+            ("token_budget", self.token_budget.map(Into::into)),
+            ("cost_budget", self.cost_budget.map(Into::into)),
+        ];
+        changes.extend(numbers(limits, &self.cleared_numbers));
         changes.extend(given.into_iter().flatten());
         Ok(changes)
     }
 }
 
-/// Setting one kind clears the other, and so does removing `schedule`, which is how models say "stop scheduling it".
-fn schedules(repeat: Option<String>, once: Option<String>) -> Result<Vec<Change>> {
-    match (text("schedule", repeat), text("schedule_once", once)) {
-        (None, once @ (None | Some((_, None)))) => Ok(once.into_iter().collect()),
-        (Some((_, Some(_))), Some((_, Some(_)))) => {
-            Err(Error::new("`schedule` and `schedule_once` exclude each other").hint("send one"))
-        }
-        (repeat, once) => {
-            Ok(vec![repeat.unwrap_or(("schedule", None)), once.unwrap_or(("schedule_once", None))])
-        }
+/// The numbers that are given, or named in `cleared`.
+pub(super) fn numbers(
+    all: impl IntoIterator<Item = Change>,
+    cleared: &[String],
+) -> impl Iterator<Item = Change> {
+    all.into_iter().filter(|(key, value)| value.is_some() || cleared.iter().any(|name| name == key))
+}
+
+/// Setting one kind clears the others, and so does removing `schedule`, which is how models say "stop scheduling it".
+fn timing(given: [Option<Change>; 3]) -> Result<Vec<Change>> {
+    let set: Vec<&str> =
+        given.iter().flatten().filter(|(_, value)| value.is_some()).map(|(key, _)| *key).collect();
+    if let [one, other, ..] = set[..] {
+        return Err(
+            Error::new(format!("`{one}` and `{other}` exclude each other")).hint("send one")
+        );
     }
+    let clears_all = given[0].is_some() || !set.is_empty();
+    let keys = ["schedule", "schedule_once", "after"];
+    Ok(given
+        .into_iter()
+        .zip(keys)
+        .filter_map(|(change, key)| change.or(clears_all.then_some((key, None))))
+        .collect())
 }
 
 fn absolute(time: String, zone: &TimeZone) -> Result<String> {

@@ -4,6 +4,7 @@ mod changes;
 mod lenient;
 mod reading;
 mod running;
+mod specialists;
 mod toolsets;
 
 use std::path::PathBuf;
@@ -58,7 +59,7 @@ const fn route<T: Call>() -> Route {
     }
 }
 
-static ROUTES: [Route; 13] = [
+static ROUTES: [Route; 16] = [
     route::<changes::CreateTask>(),
     route::<changes::UpdateTask>(),
     route::<changes::DeleteTask>(),
@@ -72,6 +73,9 @@ static ROUTES: [Route; 13] = [
     route::<running::CancelExecution>(),
     route::<toolsets::SaveToolset>(),
     route::<toolsets::DeleteToolset>(),
+    route::<specialists::GetSpecialist>(),
+    route::<specialists::SaveSpecialist>(),
+    route::<specialists::DeleteSpecialist>(),
 ];
 
 #[derive(Clone)]

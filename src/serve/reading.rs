@@ -74,7 +74,8 @@ impl Call for GetTask {
     fn answer(self, session: &Session) -> Result<Value> {
         let (store, root) = (session.store()?, &session.server.location.root);
         let on_disk = Sources::task_paths(root);
-        let (path, applied) = (on_disk.get(&self.task_id), store.task(&self.task_id)?);
+        let applied = store.tasks_of(&self.task_id)?.pop();
+        let path = on_disk.get(applied.as_ref().map_or(&*self.task_id, |task| task.file_id()));
         if path.is_none() && applied.is_none() {
             return Err(workspace::no_such_task(&self.task_id, on_disk.keys()));
         }

@@ -48,7 +48,10 @@ impl Call for RunTask {
         let mut next_progress = Duration::ZERO;
         while !process.is_finished() && began.elapsed() < LONGEST_WAIT {
             if let Some(run) = store.execution(&id)? {
-                if self.wait != Some(true) {
+                // Its process stays for its followers.
+                if self.wait != Some(true)
+                    || (run.finished_at.is_some() && !store.folder.is_alive(&id)?)
+                {
                     break;
                 }
                 if began.elapsed() >= next_progress {

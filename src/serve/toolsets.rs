@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::changes::{list, make, text};
 use super::{Call, Session};
-use crate::edit::{Edit, Edited};
+use crate::edit::{Edit, Edited, Shared};
 use crate::error::Result;
 use crate::workspace::Change;
 
@@ -51,7 +51,9 @@ impl Call for DeleteToolset {
 }
 
 fn change(session: &Session, name: &str, changes: Option<Vec<Change>>) -> Result<Value> {
-    let Edited { id, diff, notes, .. } =
-        make(session, &Edit::Toolset { name: name.trim_start_matches('@').into(), changes })?;
+    let Edited { id, diff, notes, .. } = make(
+        session,
+        &Edit::Shared { kind: Shared::Toolset, name: name.trim_start_matches('@').into(), changes },
+    )?;
     Ok(json!({"success": true, "toolset": format!("@{id}"), "diff": diff, "warnings": notes}))
 }

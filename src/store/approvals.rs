@@ -13,7 +13,7 @@ impl Store {
         self.durably(|| {
             let is_same = |other: &Approval| {
                 other.task == request.task
-                    && other.tool == request.tool
+                    && other.holder == request.holder && other.tool == request.tool
                     && other.arguments == request.arguments
             };
             if let Some(waiting) =
@@ -21,12 +21,12 @@ impl Store {
             {
                 return Ok((waiting.id, false));
             }
-            let Approval { id, task, execution, tool, arguments, requested_at, definition } =
+            let Approval { id, task, execution, tool, arguments, requested_at, definition, holder } =
                 request;
-            let sql = "INSERT INTO approvals VALUES (?, ?, ?, ?, ?, ?, ?, 'waiting')";
+            let sql = "INSERT INTO approvals VALUES (?, ?, ?, ?, ?, ?, ?, 'waiting', ?)";
             self.execute(
                 sql,
-                (id, task, execution, Json(tool), Json(arguments), Time(*requested_at), definition),
+                (id, task, execution, Json(tool), Json(arguments), Time(*requested_at), definition, holder),
             )?;
             Ok((id.clone(), true))
         })
@@ -46,6 +46,7 @@ impl Store {
                     arguments: row.get::<_, Json<_>>(4)?.0,
                     requested_at: row.get::<_, Time>(5)?.0,
                     definition: row.get(6)?,
+                    holder: row.get("holder")?,
                 })
             },
         )?;

@@ -42,6 +42,8 @@ fn read(row: &Row) -> rusqlite::Result<Execution> {
         usage: read_usage(row)?,
         report: row.get("report")?,
         output: row.get("output")?,
+        is_structured: row.get("is_structured")?,
+        upstream: row.get("upstream")?,
         delivery: row.get::<_, Name<_>>("delivery")?.0,
         manifest: row.get::<_, Json<_>>("manifest")?.0,
         revision: Revision { commit: row.get("git_commit")?, dirty: row.get("git_dirty")? },
@@ -61,9 +63,9 @@ pub(super) fn read_usage(row: &Row) -> rusqlite::Result<Usage> {
 impl Store {
     pub(crate) fn insert_execution(&self, run: &Execution) -> Result<()> {
         self.execute(
-            "INSERT INTO executions (id, task, trigger, status, scheduled_at, started_at, git_commit, git_dirty, manifest,
+            "INSERT INTO executions (id, task, trigger, status, scheduled_at, started_at, git_commit, git_dirty, manifest, upstream,
                 rounds, input_tokens, cached_tokens, output_tokens, unpriced_tokens, cost)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, 0, 0, 0, 0)",
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, 0, 0, 0, 0)",
             params![
                 run.id,
                 run.task,
@@ -74,6 +76,7 @@ impl Store {
                 run.revision.commit,
                 run.revision.dirty,
                 Json(&run.manifest),
+run.upstream,
             ],
         )?;
         if run.ending.status == Status::Running { Ok(()) } else { self.finish_execution(run) }
@@ -99,8 +102,8 @@ impl Store {
         self.record_progress(&run.id, run.rounds, &run.usage)?;
         self.execute(
             "UPDATE executions SET status = ?, reason = ?, message = ?, finished_at = ?, report = ?, output = ?,
-                delivery = ? WHERE id = ?",
-            (Name(status), reason.map(Name), message, run.finished_at.map(Time), &run.report, &run.output, Name(run.delivery), &run.id),
+                is_structured = ?, delivery = ? WHERE id = ?",
+            (Name(status), reason.map(Name), message, run.finished_at.map(Time), &run.report, &run.output, run.is_structured, Name(run.delivery), &run.id),
         )?;
         let now = run.finished_at.unwrap_or(run.started_at);
         if *status != Status::Missed && run.trigger != Trigger::Imported {
@@ -179,10 +182,10 @@ impl Store {
         latest("rehearsal")?.map_or_else(|| latest(""), |real| Ok(Some(real)))
     }
 
-    /// The last real run that succeeded with a report.
-    pub(crate) fn last_report(&self, task: &str) -> Result<Option<Execution>> {
-        let sql = "SELECT * FROM executions WHERE task = ? AND status = 'Succeeded' AND trigger != 'rehearsal'
+    /// The last run that succeeded with a report.
+    pub(crate) fn last_report(&self, task: &str, or_rehearsal: bool) -> Result<Option<Execution>> {
+        let sql = "SELECT * FROM executions WHERE task = ? AND status = 'Succeeded' AND (? OR trigger != 'rehearsal')
             AND report IS NOT NULL ORDER BY seq DESC LIMIT 1";
-        Ok(self.rows(sql, [task], read)?.pop())
+        Ok(self.rows(sql, (task, or_rehearsal), read)?.pop())
     }
 }

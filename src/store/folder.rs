@@ -94,6 +94,10 @@ impl StateFolder {
         self.logs().join(format!("{execution}.jsonl"))
     }
 
+    pub(crate) fn knowledge(&self, name: &str) -> PathBuf {
+        self.0.join("knowledge").join(format!("{}.db", paths::slug(name)))
+    }
+
     /// Where runs that have no terminal write their diagnostics.
     pub(crate) fn diagnostics(&self) -> PathBuf {
         self.logs().join("runner.log")

@@ -113,6 +113,10 @@ impl StateFolder {
         Lock::try_take(&self.lock_path(&format!("channel-{}", paths::slug(channel))))
     }
 
+    pub(crate) fn lock_knowledge(&self, name: &str) -> Result<Lock> {
+        Lock::wait(&self.lock_path(&format!("knowledge-{}", paths::slug(name))))
+    }
+
     pub(crate) fn try_lock_watch(&self) -> Result<Option<Lock>> {
         Lock::try_take(&self.lock_path("watch"))
     }

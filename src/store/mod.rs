@@ -8,6 +8,7 @@ mod locks;
 mod log;
 mod memories;
 mod outbox;
+mod pipelines;
 mod retention;
 mod slots;
 mod spending;
@@ -38,8 +39,11 @@ use crate::workspace::{Manifest, Prices, SchedulerKind, Workspace};
 use crate::{calendar, paths};
 
 /// Released steps are never edited: add the next one.
-const MIGRATIONS: &[M] =
-    &[M::up(include_str!("schema_1.sql")), M::up(include_str!("schema_2.sql"))];
+const MIGRATIONS: &[M] = &[
+    M::up(include_str!("schema_1.sql")),
+    M::up(include_str!("schema_2.sql")),
+    M::up(include_str!("schema_3.sql")),
+];
 
 pub(crate) struct Store {
     db: Connection,

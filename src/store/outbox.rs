@@ -53,10 +53,15 @@ impl Store {
         }
         self.atomically(|| {
             unaddressed()?.iter().try_for_each(|notice| {
-                for channel in choose(&notice.message) {
-                    self.enqueue(&notice.message, Some(&channel), notice.created_at)?;
-                }
-                self.execute("DELETE FROM notices WHERE id = ?", [notice.id]).map(drop)
+                let channels = choose(&notice.message);
+                // The first keeps its place in the order.
+                self.execute(
+                    "UPDATE notices SET channel = ? WHERE id = ?",
+                    (channels.first(), notice.id),
+                )?;
+                channels.iter().skip(1).try_for_each(|channel| {
+                    self.enqueue(&notice.message, Some(channel), notice.created_at)
+                })
             })
         })
     }

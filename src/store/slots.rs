@@ -9,8 +9,8 @@ use crate::error::Result;
 use crate::record::{Ending, Execution, Reason, Status, Trigger};
 
 /// How long a slot is tried again after passing faults, and how soon.
-const RETRY_WINDOW: SignedDuration = SignedDuration::from_hours(1);
-const RETRY_PAUSE: SignedDuration = SignedDuration::from_mins(1);
+pub(super) const RETRY_WINDOW: SignedDuration = SignedDuration::from_hours(1);
+pub(super) const RETRY_PAUSE: SignedDuration = SignedDuration::from_mins(1);
 /// The start of 2026. A clock before this has been reset, and says nothing about what is stored.
 const EARLIEST_CREDIBLE: Timestamp = Timestamp::constant(1_767_225_600, 0);
 /// Older claims are dropped when a new one is made.
@@ -162,6 +162,9 @@ impl Store {
 
     /// Before a schedule is replaced, record the slots that it still owed.
     pub(crate) fn close_schedule(&self, task: &AppliedTask, now: Timestamp) -> Result<()> {
+        if task.after.is_some() {
+            return self.close_turns(&task.id, now);
+        }
         let Due { run, passed } = self.due(task, now - EARLY)?;
         let owed = match (passed, run) {
             (Some(passed), Some(last)) => Some(Passed { last, count: passed.count + 1, ..passed }),

@@ -20,6 +20,8 @@ pub(crate) struct AppliedTask {
     pub description: Option<String>,
     pub zone: TimeZone,
     pub schedule: Option<Schedule>,
+    /// The task that it follows.
+    pub after: Option<String>,
     pub catch_up: CatchUp,
     pub enabled: bool,
     /// When its schedule began to fire on this machine; None if it does not.
@@ -36,9 +38,14 @@ impl AppliedTask {
         self.active_since.and(self.schedule.as_ref())
     }
 
+    /// The id of its file, which is its own unless `each` made it.
+    pub(crate) fn file_id(&self) -> &str {
+        workspace::file_id(&self.manifest).unwrap_or(&self.id)
+    }
+
     pub(super) const COLUMNS: &str =
         "id, name, description, timezone, schedule, schedule_once, catch_up_seconds, enabled,
-        active_since, next_due, git_commit, git_dirty, manifest";
+        active_since, next_due, git_commit, git_dirty, manifest, after";
 
     pub(super) fn read(row: &Row) -> rusqlite::Result<Self> {
         let invalid = |error: Error| FromSqlError::Other(error.to_string().into());
@@ -58,6 +65,7 @@ impl AppliedTask {
             has_slots_left: optional_time(row, "next_due")?.is_some(),
             revision: Revision { commit: row.get(10)?, dirty: row.get(11)? },
             manifest: row.get::<_, Json<_>>(12)?.0,
+            after: row.get(13)?,
         })
     }
 }
@@ -79,6 +87,15 @@ impl Store {
                 AppliedTask::read,
             )?
             .pop())
+    }
+
+    /// The task with this id, or those that `each` made of the file with this id.
+    pub(crate) fn tasks_of(&self, id: &str) -> Result<Vec<AppliedTask>> {
+        let sql =
+            format!("SELECT {} FROM tasks WHERE id >= ?1 AND id < ?1 || '0'", AppliedTask::COLUMNS);
+        let mut tasks = self.rows(&sql, [id], AppliedTask::read)?;
+        tasks.retain(|task| task.id == id || task.file_id() == id);
+        Ok(tasks)
     }
 
     pub(crate) fn require_task(&self, id: &str) -> Result<AppliedTask> {
@@ -116,7 +133,7 @@ impl Store {
             .and_then(|since| task.schedule.as_ref()?.next(since));
         self.execute(
             &format!(
-                "REPLACE INTO tasks ({}, facts) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                "REPLACE INTO tasks ({}, facts) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 AppliedTask::COLUMNS
             ),
             params![
@@ -133,6 +150,7 @@ impl Store {
                 task.revision.commit,
                 task.revision.dirty,
                 Json(&task.manifest),
+task.after,
                 Json(facts),
             ],
         )
@@ -153,8 +171,15 @@ impl Store {
             "UPDATE OR REPLACE troubles SET key = ?2, task = ?3 WHERE key = ?1",
             [&old, &new, to],
         )?;
-        self.execute("UPDATE OR REPLACE memories SET task = ?2 WHERE task = ?1", [from, to])?;
-        self.execute("UPDATE OR REPLACE slots SET task = ?2 WHERE task = ?1", [from, to]).map(drop)
+        ["memories", "slots", "turns", "step_results", "seen_items"].into_iter().try_for_each(
+            |table| {
+                self.execute(
+                    &format!("UPDATE OR REPLACE {table} SET task = ?2 WHERE task = ?1"),
+                    [from, to],
+                )
+                .map(drop)
+            },
+        )
     }
 
     pub(crate) fn save_sources(&self, manifest: &Manifest, sources: &Sources) -> Result<()> {

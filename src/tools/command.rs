@@ -1,30 +1,17 @@
 //! Running a program to its end: `run_command`, and what declared commands share with it.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 
-use super::{Bench, BuiltIn, Halt, Results, seconds};
-use crate::error::{Context, Result};
+use super::{AsStep, Bench, BuiltIn, Halt, Results, seconds};
+use crate::error::Result;
 use crate::llm::Output;
 use crate::paths;
-use crate::process::Tree;
-
-/// Of each stream. The rest is read and dropped, so that the program is not blocked.
-const MAX_OUTPUT_BYTES: usize = 4 << 20;
-
-pub(super) struct Finished {
-    /// None if it was killed.
-    pub code: Option<i32>,
-    pub timed_out: bool,
-    pub stdout: String,
-    pub stderr: String,
-}
+use crate::process::{Finished, capture};
 
 /// A command in the workspace, with the environment that every child gets.
 pub(super) fn prepare(
@@ -36,39 +23,6 @@ pub(super) fn prepare(
         Command::new(bench.environment.find_program(program, env.get("PATH"), bench.root)?);
     command.current_dir(bench.root).env_clear().envs(bench.environment.for_children()).envs(env);
     Ok(command)
-}
-
-pub(super) async fn finish(command: Command, limit: Duration) -> Result<Finished> {
-    let (mut tree, stdin, stdout, stderr) = Tree::spawn(command).context(|| "cannot start it")?;
-    drop(stdin);
-    let ending = async move {
-        // Dropping the tree ends what the program left behind, and so closes the pipes.
-        tokio::time::timeout(limit, tree.wait()).await
-    };
-    let patience = limit + Duration::from_secs(1);
-    let (ending, stdout, stderr) =
-        tokio::join!(ending, collect(stdout, patience), collect(stderr, patience));
-    Ok(Finished {
-        timed_out: ending.is_err(),
-        code: ending.ok().and_then(|status| status.ok()?.code()),
-        stdout,
-        stderr,
-    })
-}
-
-async fn collect(mut stream: impl AsyncRead + Unpin, patience: Duration) -> String {
-    let mut bytes = Vec::new();
-    let read = async {
-        (&mut stream).take(MAX_OUTPUT_BYTES as u64).read_to_end(&mut bytes).await?;
-        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
-    };
-    tokio::time::timeout(patience, read).await.ok();
-    let marker = if bytes.len() == MAX_OUTPUT_BYTES {
-        "\n[the output beyond 4 MiB was dropped]"
-    } else {
-        ""
-    };
-    format!("{}{marker}", String::from_utf8_lossy(&bytes))
 }
 
 /// Run a shell command.
@@ -85,6 +39,7 @@ pub(super) struct RunCommand {
 
 impl BuiltIn for RunCommand {
     const NAME: &str = "run_command";
+    const AS_STEP: AsStep = AsStep::taking("stdout");
 
     fn postscript(_: &crate::workspace::Reach) -> String {
         format!(" The shell is {}.", if cfg!(windows) { "cmd" } else { "sh" })
@@ -105,7 +60,7 @@ impl BuiltIn for RunCommand {
             self.working_directory.as_deref().unwrap_or("."),
         ));
         let Finished { code, timed_out, stdout, stderr } =
-            finish(command, seconds(self.timeout_seconds, 30, 300)).await?;
+            capture(command, seconds(self.timeout_seconds, 30, 300)).await?;
         let result = json!({"exit_code": code.unwrap_or(-1), "timed_out": timed_out, "stderr": stderr, "stdout": stdout});
         Ok(Output { is_error: code != Some(0), ..Output::json(&result) })
     }

@@ -2,6 +2,8 @@
 
 mod command;
 mod declared;
+mod delegate;
+mod documents;
 mod environment;
 mod files;
 mod finish;
@@ -15,8 +17,6 @@ mod toolbox;
 mod web;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::future::LocalBoxFuture;
 use jiff::tz::TimeZone;
@@ -24,16 +24,20 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub(crate) use self::delegate::Delegate;
 pub(crate) use self::finish::Outcome;
 use self::javascript::Results;
 pub(crate) use self::memory::Memory;
 pub(crate) use self::remote::Servers;
 pub(crate) use self::schema::schema_of;
-pub(crate) use self::toolbox::{Decision, Toolbox};
+pub(crate) use self::toolbox::{Approvals, Approver, Decision, Toolbox};
 use crate::error::{Context, Error, Result, unknown_parameter};
+use crate::knowledge::Pay;
 use crate::llm::Output;
-use crate::process::Environment;
+use crate::process::{Cancelled, Environment, blocking};
+use crate::record::Ending;
 use crate::secrets::Vault;
+use crate::store::StateFolder;
 use crate::workspace::{Reach, ToolId};
 
 pub(crate) trait Tool {
@@ -48,8 +52,34 @@ pub(crate) trait Tool {
         Ok(arguments.clone())
     }
 
+    /// How a context step uses it.
+    fn as_step(&self) -> AsStep {
+        AsStep::PLAIN
+    }
+
     /// `arguments` is an object. Dropping the future cancels the call.
     fn call(&self, arguments: Value) -> LocalBoxFuture<'_, Result<Output, Halt>>;
+}
+
+/// A step wants a tool's whole data, and nothing that changes on each call.
+#[derive(Clone, Copy)]
+pub(crate) struct AsStep {
+    /// The argument that bounds the result for a model's sake.
+    bound: Option<&'static str>,
+    /// The member of the result that is the data.
+    payload: Option<&'static str>,
+}
+
+impl AsStep {
+    const PLAIN: Self = Self { bound: None, payload: None };
+
+    const fn unbounded(argument: &'static str) -> Self {
+        Self { bound: Some(argument), payload: None }
+    }
+
+    const fn taking(member: &'static str) -> Self {
+        Self { bound: None, payload: Some(member) }
+    }
 }
 
 /// How a call can end other than with a result.
@@ -57,7 +87,8 @@ pub(crate) enum Halt {
     /// It goes back to the model.
     Failed(Error),
     Finished(Outcome, String),
-    ServerGone(Error),
+    /// The whole run ends so.
+    Ended(Ending),
 }
 
 impl From<Error> for Halt {
@@ -79,11 +110,17 @@ pub(crate) struct Bench<'a> {
     /// The files that its tools and servers may run.
     pub program_files: &'a [PathBuf],
     pub memory: &'a Memory,
+    pub state: &'a StateFolder,
+    /// None where tools are only listed.
+    pub pay: Option<Pay<'a>>,
+    /// None outside a run, and for a specialist.
+    pub delegate: Option<&'a dyn Delegate>,
 }
 
 /// A built-in tool is the struct of its arguments. Its doc comments become its description and schema.
 trait BuiltIn: DeserializeOwned + JsonSchema + 'static {
     const NAME: &str;
+    const AS_STEP: AsStep = AsStep::PLAIN;
 
     /// What only the task can tell, to follow the description.
     fn postscript(_: &Reach) -> String {
@@ -95,6 +132,7 @@ trait BuiltIn: DeserializeOwned + JsonSchema + 'static {
 
 struct Recipe {
     name: &'static str,
+    as_step: AsStep,
     describe: fn(&Reach) -> (String, Value),
     call: for<'a> fn(Value, Bench<'a>, &'a Results) -> LocalBoxFuture<'a, Result<Output, Halt>>,
 }
@@ -102,6 +140,7 @@ struct Recipe {
 const fn recipe<T: BuiltIn>() -> Recipe {
     Recipe {
         name: T::NAME,
+        as_step: T::AS_STEP,
         describe: |reach| {
             let (description, schema) = schema_of::<T>();
             (description + &T::postscript(reach), schema)
@@ -117,7 +156,7 @@ const fn recipe<T: BuiltIn>() -> Recipe {
     }
 }
 
-static BUILT_IN: [Recipe; 17] = [
+static BUILT_IN: [Recipe; 19] = [
     recipe::<environment::GetEnvironment>(),
     recipe::<javascript::RunJavascript>(),
     recipe::<finish::Finish>(),
@@ -134,6 +173,8 @@ static BUILT_IN: [Recipe; 17] = [
     recipe::<files::GetTableSchema>(),
     recipe::<files::ExecuteSql>(),
     recipe::<files::WriteFile>(),
+    recipe::<documents::SearchDocuments>(),
+    recipe::<delegate::DelegateTask>(),
     recipe::<command::RunCommand>(),
 ];
 
@@ -155,6 +196,10 @@ impl Tool for Built<'_> {
 
     fn describe(&self) -> (String, Value) {
         (self.recipe.describe)(self.bench.reach)
+    }
+
+    fn as_step(&self) -> AsStep {
+        self.recipe.as_step
     }
 
     fn admit(&self, arguments: &Value) -> Result<Value> {
@@ -184,31 +229,6 @@ impl Tool for Built<'_> {
     fn call(&self, arguments: Value) -> LocalBoxFuture<'_, Result<Output, Halt>> {
         (self.recipe.call)(arguments, self.bench, &self.results)
     }
-}
-
-/// Tells blocking work that nobody waits for it any more.
-#[derive(Clone, Default)]
-struct Cancelled(Arc<AtomicBool>);
-
-impl Cancelled {
-    fn is_set(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
-    }
-}
-
-/// Do work on another thread, so that the run's timeout and other calls go on.
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce(Cancelled) -> Result<T> + Send + 'static,
-) -> Result<T> {
-    struct SetOnDrop(Cancelled);
-    impl Drop for SetOnDrop {
-        fn drop(&mut self) {
-            self.0.0.store(true, Ordering::Relaxed);
-        }
-    }
-    let guard = SetOnDrop(Cancelled::default());
-    let cancelled = guard.0.clone();
-    tokio::task::spawn_blocking(move || work(cancelled)).await.context(|| "the tool crashed")?
 }
 
 /// Give work a time limit.

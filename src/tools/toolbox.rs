@@ -6,15 +6,30 @@ use futures_util::future::LocalBoxFuture;
 use serde_json::Value;
 
 use super::declared::Declared;
-use super::{BUILT_IN, Bench, Built, Halt, Results, Servers, Tool, naming};
+use super::{AsStep, BUILT_IN, Bench, Built, Halt, Results, Servers, Tool, naming};
 use crate::error::{Error, Result, suggest};
 use crate::llm::{Call, Output, ToolSpec};
 use crate::secrets::redact_owned;
 use crate::template;
-use crate::workspace::{Reach, Selector, ToolId};
+use crate::workspace::{Reach, Rule, Selector, ToolId};
 
 /// Asked about each call that `confirm_tools` covers.
-pub(crate) type Approver<'a> = &'a dyn Fn(ToolId, Value) -> LocalBoxFuture<'a, Decision>;
+pub(crate) trait Approver {
+    fn decide<'a>(
+        &'a self,
+        holder: Option<&'a str>,
+        tool: ToolId,
+        arguments: Value,
+    ) -> LocalBoxFuture<'a, Decision>;
+}
+
+/// A task's `confirm_tools`, and whom to ask.
+pub(crate) struct Approvals<'a> {
+    pub rules: &'a [Rule],
+    pub approver: &'a dyn Approver,
+    /// The specialist whose calls these are, or None for the task's own model.
+    pub holder: Option<&'a str>,
+}
 
 pub(crate) enum Decision {
     /// With a note for the model, perhaps.
@@ -28,7 +43,9 @@ pub(crate) struct Toolbox<'a> {
     reach: &'a Reach,
     results: Results,
     /// None where a person has already chosen the call.
-    approver: Option<Approver<'a>>,
+    approvals: Option<Approvals<'a>>,
+    /// Its servers' tools, granted or not.
+    of_servers: Vec<ToolId>,
 }
 
 struct Offered<'a> {
@@ -39,11 +56,7 @@ struct Offered<'a> {
 }
 
 impl<'a> Toolbox<'a> {
-    pub(crate) fn new(
-        bench: Bench<'a>,
-        servers: &'a Servers,
-        approver: Option<Approver<'a>>,
-    ) -> Result<Self> {
+    pub(crate) fn new(bench: Bench<'a>, servers: &Servers) -> Self {
         let (reach, results) = (bench.reach, Results::default());
         let recipes = BUILT_IN.iter().filter(|recipe| reach.built_in.contains(&recipe.name));
         let mut tools: Vec<Box<dyn Tool>> = recipes
@@ -55,31 +68,84 @@ impl<'a> Toolbox<'a> {
                 .iter()
                 .map(|tool| Box::new(Declared { tool, bench, calls: Cell::new(0) }) as _),
         );
-        tools.extend(servers.tools().filter(|tool| reach.allows(&tool.id())).map(|tool| tool as _));
+        let remote = servers.tools(reach);
+        let of_servers = remote.iter().map(Tool::id).collect();
+        tools.extend(
+            remote
+                .into_iter()
+                .filter(|tool| reach.allows(&tool.id()))
+                .map(|tool| Box::new(tool) as _),
+        );
         let ids: Vec<ToolId> = tools.iter().map(|tool| tool.id()).collect();
-
-        // An entry of `allowed_tools` may name a tool that a toolset then leaves out.
-        let local = BUILT_IN
-            .iter()
-            .map(|recipe| recipe.name)
-            .filter(|name| reach.can_offer(name))
-            .chain(reach.left_out.iter().map(String::as_str));
-        let existing: Vec<ToolId> = local
-            .map(ToolId::local)
-            .chain(servers.tools().map(|tool| tool.id()))
-            .chain(ids.iter().cloned())
-            .collect();
-        for (key, selector) in reach.selectors() {
-            must_match(key, selector, if key == "allowed_tools" { &existing } else { &ids })?;
-        }
-        refuse_misspelt_denials(reach, &existing, &ids)?;
         let offer = |((alias, id), tool)| Offered { id, alias, tool, succeeded: Cell::new(false) };
-        Ok(Self {
-            tools: naming::aliases(&ids).into_iter().zip(ids).zip(tools).map(offer).collect(),
-            reach,
-            results,
-            approver,
-        })
+        let tools = naming::aliases(&ids).into_iter().zip(ids).zip(tools).map(offer).collect();
+        Self { tools, reach, results, approvals: None, of_servers }
+    }
+
+    pub(crate) fn asking(self, approvals: Approvals<'a>) -> Self {
+        Self { approvals: Some(approvals), ..self }
+    }
+
+    /// See that each entry of the reach's lists matches a tool. A rule of approval may mean one `elsewhere` in the task.
+    pub(crate) fn check(&self, elsewhere: &[ToolId]) -> Result<()> {
+        let reach = self.reach;
+        let granted: Vec<ToolId> = self.ids().cloned().collect();
+        // An entry of `allowed_tools` may name a tool that a toolset then leaves out.
+        let local = BUILT_IN.iter().map(|recipe| recipe.name).filter(|name| reach.can_offer(name));
+        let local = local.chain(reach.left_out.iter().map(String::as_str)).map(ToolId::local);
+        let existing: Vec<ToolId> =
+            local.chain(self.of_servers.iter().chain(&granted).cloned()).collect();
+        for (key, selector) in reach.selectors() {
+            match key {
+                "allowed_tools" => must_match(key, selector, &existing),
+                "confirm_tools" => must_match(key, selector, &[&granted, elsewhere].concat()),
+                _ => must_match(key, selector, &granted),
+            }?;
+        }
+        refuse_misspelt_denials(reach, &existing, &granted)
+    }
+
+    pub(crate) fn ids(&self) -> impl Iterator<Item = &ToolId> {
+        self.tools.iter().map(|offered| &offered.id)
+    }
+
+    /// Null if there is no such tool.
+    pub(crate) fn schema_of(&self, id: &ToolId) -> Value {
+        self.tools
+            .iter()
+            .find(|offered| offered.id == *id)
+            .map(|offered| offered.tool.describe().1)
+            .unwrap_or_default()
+    }
+
+    /// A step's call. The result is whole, and has no secret.
+    pub(crate) async fn fetch(&self, id: &ToolId, mut arguments: Value) -> Result<String> {
+        let offered = self.tools.iter().find(|offered| offered.id == *id).ok_or_else(|| {
+            Error::new(format!("there is no tool `{id}`"))
+                .hint(suggest(&id.to_string(), self.of_servers.iter().map(ToolId::to_string)))
+        })?;
+        let AsStep { bound, payload } = offered.tool.as_step();
+        if let Some(bound) = bound.filter(|bound| arguments[bound].is_null()) {
+            arguments[bound] = u32::MAX.into();
+        }
+        let output =
+            self.call_if_approved(offered, &arguments).await.map_err(|halt| match halt {
+                Halt::Failed(error) => error,
+                Halt::Ended(ending) => ending.into(),
+                Halt::Finished(_, reason) => Error::new(reason),
+            })?;
+        let member = |name| {
+            Some(serde_json::from_str::<Value>(&output.text).ok()?.get(name)?.as_str()?.to_owned())
+        };
+        let mut text = redact_owned(
+            payload.filter(|_| !output.is_error).and_then(member).unwrap_or(output.text),
+        );
+        text.truncate(text.floor_char_boundary(if output.is_error {
+            1000
+        } else {
+            output.limit.unwrap_or(usize::MAX)
+        }));
+        if output.is_error { Err(Error::new(text)) } else { Ok(text) }
     }
 
     /// Each tool, as the model sees it.
@@ -138,8 +204,10 @@ impl<'a> Toolbox<'a> {
     ) -> Result<Output, Halt> {
         let admitted = offered.tool.admit(arguments)?;
         let mut note = None;
-        if let Some(approver) = self.approver.filter(|_| self.needs_approval(offered, &admitted)) {
-            match approver(offered.id.clone(), arguments.clone()).await {
+        if let Some(Approvals { approver, holder, .. }) =
+            self.approvals.as_ref().filter(|it| it.cover(offered, &admitted))
+        {
+            match approver.decide(*holder, offered.id.clone(), arguments.clone()).await {
                 Decision::Approved(said) => note = said,
                 Decision::Withheld(why) => return Ok(Output::error(why)),
             }
@@ -151,29 +219,6 @@ impl<'a> Toolbox<'a> {
                 format!("[The person who approved this call adds: {note}]\n{}", output.text);
         }
         Ok(output)
-    }
-
-    fn needs_approval(&self, offered: &Offered, arguments: &Value) -> bool {
-        let tool = &offered.id;
-        let is_unknown = |name: &String| {
-            let (_, schema) = offered.tool.describe();
-            let unlisted = schema["properties"]
-                .as_object()
-                .is_some_and(|all| !all.is_empty() && !all.contains_key(name));
-            unlisted && arguments.get(name).is_none()
-        };
-        // A condition that is misspelt or cannot be evaluated asks, and so fails safe.
-        let holds = |when: &String| {
-            template::members_read(when, "args").iter().any(is_unknown)
-                || template::holds(when, "args", arguments).unwrap_or(true)
-        };
-        let covers = |selector: &Selector| {
-            selector.selects(tool) && !(tool.is_safe() && selector.pattern.is_glob())
-        };
-        self.reach
-            .confirm
-            .iter()
-            .any(|(selector, when)| covers(selector) && when.as_ref().is_none_or(holds))
     }
 
     /// The first entry of `require_tools` that has had no successful call.
@@ -192,6 +237,30 @@ impl<'a> Toolbox<'a> {
 
     fn find(&self, call: &Call) -> Option<&Offered<'a>> {
         self.tools.iter().find(|offered| offered.alias == call.name)
+    }
+}
+
+impl Approvals<'_> {
+    fn cover(&self, offered: &Offered, arguments: &Value) -> bool {
+        let tool = &offered.id;
+        let is_unknown = |name: &String| {
+            let (_, schema) = offered.tool.describe();
+            let unlisted = schema["properties"]
+                .as_object()
+                .is_some_and(|all| !all.is_empty() && !all.contains_key(name));
+            unlisted && arguments.get(name).is_none()
+        };
+        // A condition that is misspelt or cannot be evaluated asks, and so fails safe.
+        let holds = |when: &String| {
+            template::members_read(when, "args").iter().any(is_unknown)
+                || template::holds(when, "args", arguments).unwrap_or(true)
+        };
+        let covers = |selector: &Selector| {
+            selector.selects(tool) && !(tool.is_safe() && selector.pattern.is_glob())
+        };
+        self.rules
+            .iter()
+            .any(|(selector, when)| covers(selector) && when.as_ref().is_none_or(holds))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::num::{NonZeroU32, NonZeroU64};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use jiff::tz::TimeZone;
 
@@ -12,11 +12,11 @@ use super::named::Named;
 use super::server::check_url;
 use super::values::List;
 use super::{
-    Action, ChannelDef, DeclaredTool, Folder, Lock, Model, POWERFUL_TOOLS, Pattern, Problems,
-    SchedulerKind, Selector, Server, Sources, Toolset, Web,
+    Action, ChannelDef, DeclaredTool, Folder, KnowledgeBase, Lock, Model, POWERFUL_TOOLS, Pattern,
+    Problems, SchedulerKind, Selector, Server, Sources, Specialist, Toolset, Web,
 };
 use crate::calendar::{self, CatchUp};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, suggest};
 use crate::paths::{self, CONFIG_FILE};
 use crate::secrets::{Secret, Vault};
 
@@ -36,9 +36,13 @@ pub(crate) struct Config {
     pub servers: Named<Server>,
     pub channels: Named<ChannelDef>,
     pub folders: Named<Folder>,
+    pub knowledge: Named<KnowledgeBase>,
     pub web: Arc<Web>,
     pub tools: Named<DeclaredTool>,
     pub toolsets: Named<Toolset>,
+    own_specialists: Named<Specialist>,
+    /// Read only if one is asked for.
+    shipped_specialists: OnceLock<Named<Specialist>>,
     pub lock: Lock,
     /// The tools that edits over MCP may not grant.
     pub deny: Vec<Pattern>,
@@ -76,7 +80,16 @@ impl Config {
             name.and_then(|name| doc.accept(&["name"], valid_name(name))).unwrap_or_default();
         file.program.iter().for_each(|program| doc.check_path(&["program"], program));
 
-        let only_model = file.models.keys().next().filter(|_| file.models.len() == 1).cloned();
+        let embeds = |name: &&String| {
+            file.knowledge.values().any(|base| base.embedding_model.as_ref() == Some(name))
+        };
+        let for_chat: Vec<&String> = file.models.keys().filter(|name| !embeds(name)).collect();
+        let only_model = if let [only] = for_chat[..] { Some(only.clone()) } else { None };
+        let models = Named::check("model", file.models, unreadable, doc, Model::check);
+        let knowledge =
+            Named::check("knowledge base", file.knowledge, unreadable, doc, |name, file, doc| {
+                KnowledgeBase::check(name, file, &models, doc)
+            });
         let servers = Named::check("server", file.servers, unreadable, doc, |name, file, doc| {
             Server::check(name, file, &lock, doc)
         });
@@ -86,7 +99,7 @@ impl Config {
             });
         file.heartbeat_url.iter().for_each(|url| check_url(&["heartbeat_url"], url, doc));
         let daily_cost_budget = amount(file.limits.daily_cost_budget.unwrap_or(10.0));
-        let config = Self {
+        let mut config = Self {
             name,
             fallback_channel: file
                 .fallback_channel
@@ -102,7 +115,10 @@ impl Config {
             default_model: file.default_model.or(only_model),
             defaults: Defaults::BUILT_IN.overridden(file.defaults, &["defaults"], doc),
             max_parallel_runs: file.limits.max_parallel_runs.map_or(4, NonZeroU32::get),
-            models: Named::check("model", file.models, unreadable, doc, Model::check),
+            models,
+            knowledge,
+            own_specialists: Named::default(),
+            shipped_specialists: OnceLock::new(),
             servers,
             folders: Named::check("folder", file.folders, unreadable, doc, Folder::check),
             web: Arc::new(Web::check(file.web, doc)),
@@ -142,7 +158,24 @@ impl Config {
                 );
             }
         }
+        config.own_specialists = Specialist::load_all(sources, &config, problems);
         config
+    }
+
+    /// `Ok(None)` stands for one whose own errors are reported elsewhere.
+    pub(crate) fn specialist(&self, name: &str) -> Result<Option<Arc<Specialist>>> {
+        self.own_specialists.get(name).or_else(|_| self.shipped().get(name)).map_err(|error| {
+            error.hint(suggest(name, self.own_specialists.names().chain(self.shipped().names())))
+        })
+    }
+
+    pub(crate) fn specialists(&self) -> impl Iterator<Item = &Arc<Specialist>> {
+        let not_replaced = |it: &&Arc<Specialist>| self.own_specialists.get(&it.name).is_err();
+        self.own_specialists.iter().chain(self.shipped().iter().filter(not_replaced))
+    }
+
+    fn shipped(&self) -> &Named<Specialist> {
+        self.shipped_specialists.get_or_init(|| Specialist::shipped(self))
     }
 
     /// A model and then its fallbacks, each once.

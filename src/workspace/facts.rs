@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Model, Task};
+use super::{Model, Step, Task};
 use crate::calendar::{self, CatchUp, Rule};
 use crate::{http, paths};
 
@@ -37,6 +37,32 @@ impl Task {
         for (name, text) in &self.includes {
             set(&format!("prompts/{name}"), excerpt(text));
         }
+        self.after.clone().map(|leader| set("after", leader));
+        self.when.as_deref().map(|text| set("when", excerpt(text)));
+        for (name, value) in &self.vars {
+            set(
+                &format!("vars.{name}"),
+                excerpt(&value.as_str().map_or_else(|| value.to_string(), str::to_owned)),
+            );
+        }
+        for Step { name, tool, args, optional, items, key, limit, .. } in &self.steps.all {
+            let rest = paths::digest(serde_json::json!([optional, items, key, limit]).to_string());
+            set(
+                &format!("context.{name}"),
+                format!("{tool} {} #{}", excerpt(&args.to_string()), &rest[..6]),
+            );
+        }
+        for reach in self.reaches() {
+            for tool in &reach.declared {
+                set(&tool.path, format!("#{}", &tool.digest[..8]));
+            }
+            for package in reach.servers.iter().filter_map(|server| server.package()) {
+                package.pinned.clone().map(|version| set(&package.written, version));
+            }
+            for specialist in reach.team() {
+                set(&specialist.path, format!("#{}", &specialist.digest[..8]));
+            }
+        }
         if let Some(schedule) = &self.schedule {
             match &schedule.rule {
                 Rule::Repeat(line) => set("schedule", line.written.clone()),
@@ -57,8 +83,8 @@ impl Task {
                 set("system_prompt", excerpt(&agent.system_prompt));
             }
             set("max_rounds", agent.max_rounds.to_string());
-            set("token_budget", agent.token_budget.to_string());
-            set("cost_budget", agent.cost_budget.to_string());
+            set("token_budget", self.token_budget.to_string());
+            set("cost_budget", self.cost_budget.to_string());
             set(
                 "model",
                 agent
@@ -80,24 +106,33 @@ impl Task {
                         .join(", "),
                 );
             }
-            for tool in &agent.reach.declared {
-                set(&tool.path, format!("#{}", &tool.digest[..8]));
-            }
-            for package in agent.reach.servers.iter().filter_map(|server| server.package()) {
-                package.pinned.clone().map(|version| set(&package.written, version));
-            }
-            for model in &agent.models {
+            agent
+                .output_schema
+                .as_ref()
+                .map(|schema| set("output_schema", excerpt(&schema.json.to_string())));
+            for model in agent.all_models() {
                 set(&format!("models.{}", model.name), tuning(model));
             }
-            (facts.reach, facts.guards) = (agent.reach.lines(), agent.reach.guards());
-            facts.reach.extend(agent.models.iter().map(|model| destination(model)));
+            facts.reach = agent.reach.lines();
+            facts.reach.extend(agent.all_models().map(|model| destination(model)));
+            for specialist in agent.reach.team() {
+                let lines = specialist.reach.lines().into_iter();
+                facts.reach.insert(format!("specialist {}", specialist.name));
+                facts
+                    .reach
+                    .extend(lines.map(|line| format!("{line}, through {}", specialist.name)));
+            }
         }
+        facts.guards = self.guards();
+        facts
+            .reach
+            .extend(self.steps.reach.lines().into_iter().map(|line| format!("{line}, in a step")));
         facts.reach.extend(self.channels.iter().map(|channel| channel.describe()));
         facts
     }
 }
 
-fn destination(model: &Model) -> String {
+pub(super) fn destination(model: &Model) -> String {
     let key = model.api_key.first().map_or("no key".into(), |secret| secret.describe());
     format!("model {} ({} at {}, {key})", model.name, model.id, http::origin(&model.api_root))
 }

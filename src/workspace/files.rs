@@ -12,12 +12,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::channel_file::ChannelFile;
+use super::knowledge::KnowledgeFile;
 use super::model::Provider;
 use super::places::{FolderFile, WebFile};
 use super::price::Price;
 use super::server::OAuth;
+use super::specialist::SpecialistFile;
+use super::step::StepFile;
 use super::tool_file::{ToolFile, ToolsetFile};
-use super::values::{Lateness, List, Time};
+use super::values::{Condition, Data, Lateness, List, Table, Time};
 use crate::secrets::Secret;
 
 /// A workspace's settings, and everything that names a program or a credential.
@@ -58,6 +61,9 @@ pub(super) struct ConfigFile {
     /// What the file tools may work in, by name.
     #[serde(default)]
     pub folders: BTreeMap<String, FolderFile>,
+    /// Collections of documents to search, by name.
+    #[serde(default)]
+    pub knowledge: BTreeMap<String, KnowledgeFile>,
     /// Settings of the web tools.
     #[serde(default)]
     pub web: WebFile,
@@ -186,6 +192,11 @@ pub(super) struct TaskFile {
     pub system_prompt: Option<String>,
     /// A template for the result, in which `output` is the model's final text. Default: that text.
     pub report: Option<String>,
+    /// A JSON Schema that the model's answer must meet. `output` then holds the JSON.
+    #[schemars(with = "Option<Value>")]
+    pub output_schema: Option<Data>,
+    /// The id of a task whose every success starts this one.
+    pub after: Option<String>,
     /// A crontab line such as "0 9 * * 1-5", or a macro such as "@daily".
     pub schedule: Option<String>,
     /// One ISO 8601 time. Without an offset it is in `timezone`.
@@ -204,9 +215,13 @@ pub(super) struct TaskFile {
     pub mcp_servers: Option<List>,
     /// Folders' names in runner.toml.
     pub folders: Option<List>,
+    /// Knowledge bases' names in runner.toml.
+    pub knowledge: Option<List>,
+    /// The specialists to which the model may delegate.
+    pub specialists: Option<List>,
     /// Calls that need a person's approval: tool patterns, or { tool = "…", when = "args.… == …" }.
     pub confirm_tools: Option<List<Confirmation>>,
-    /// Tool names, `server.tool`, globs or @toolset. Default: every tool of its servers and folders. [] means none.
+    /// Tool names, `server.tool`, globs or @toolset. Default: every tool of its servers, folders, knowledge and specialists. [] means none.
     pub allowed_tools: Option<List>,
     /// Tools that must have succeeded for the run to succeed.
     pub require_tools: Option<List>,
@@ -220,6 +235,16 @@ pub(super) struct TaskFile {
     pub token_budget: Option<NonZeroU64>,
     /// USD per run. Default: 2.0.
     pub cost_budget: Option<f64>,
+    /// Values for its templates.
+    #[serde(default)]
+    pub vars: Table,
+    /// Makes one task ID/NAME for each table of vars.
+    pub each: Option<BTreeMap<String, Table>>,
+    /// Calls that are made before the model is, by name.
+    #[serde(default)]
+    pub context: BTreeMap<String, StepFile>,
+    /// An expression. If it is false, the run ends as Skipped and no model is called.
+    pub when: Option<Condition>,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -247,6 +272,7 @@ pub(crate) fn schemas() -> Vec<(&'static str, String)> {
     vec![
         ("runner", schema::<ConfigFile>()),
         ("task", schema::<TaskFile>()),
+        ("specialist", schema::<SpecialistFile>()),
         ("tool", schema::<ToolFile>()),
         ("toolset", schema::<ToolsetFile>()),
     ]

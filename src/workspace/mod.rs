@@ -1,5 +1,7 @@
 //! The definition files: their types, and the loader that turns them into checked definitions.
 
+mod agent;
+mod chains;
 mod channel;
 mod channel_file;
 mod config;
@@ -7,8 +9,10 @@ mod declared;
 mod document;
 mod facts;
 mod files;
+mod knowledge;
 mod model;
 mod named;
+mod output_schema;
 mod package;
 mod patch;
 mod places;
@@ -16,44 +20,56 @@ mod price;
 mod problem;
 mod prompts;
 mod reach;
+mod review;
 mod server;
 mod sources;
+mod specialist;
+mod step;
 mod task;
 mod tool_file;
 mod toolset;
 mod values;
+mod vars;
 
 use std::collections::BTreeMap;
 
 use jiff::tz::TimeZone;
 
+pub(crate) use self::agent::AgentDef;
+pub(crate) use self::chains::Chains;
 pub(crate) use self::channel::{ChannelDef, KakaoApp, Label, LabelTask, Mail, Relay, Route};
 pub(crate) use self::channel_file::{ChannelKind, Security};
 pub(crate) use self::config::{Config, declared_name};
 pub(crate) use self::declared::{Action, DeclaredTool, HttpCall};
 pub(crate) use self::facts::Facts;
 pub(crate) use self::files::{SchedulerKind, schemas, without_null};
+pub(crate) use self::knowledge::KnowledgeBase;
 pub(crate) use self::model::{Model, Provider};
+pub(crate) use self::output_schema::OutputSchema;
 pub(crate) use self::package::{Ecosystem, Lock, Package};
 pub(crate) use self::patch::{Change, patch, patch_file};
 pub(crate) use self::places::{Folder, Search, SearchProvider, Web};
 pub(crate) use self::price::Prices;
 pub(crate) use self::problem::{Problem, Problems};
-pub(crate) use self::prompts::{PastRun, TaskInfo, Values};
-pub(crate) use self::reach::Reach;
+pub(crate) use self::prompts::{PastRun, StepResult, TaskInfo, Values};
+pub(crate) use self::reach::{Reach, Rule};
 pub(crate) use self::server::{OAuth, Program, Server, Transport};
-pub(crate) use self::sources::{Manifest, Sources, id_for, is_definition, task_id};
-pub(crate) use self::task::{AgentDef, Task};
+pub(crate) use self::sources::{Manifest, Sources, file_id, id_for, is_definition, task_id};
+pub(crate) use self::specialist::Specialist;
+pub(crate) use self::step::{Step, Steps};
+pub(crate) use self::task::Task;
 pub(crate) use self::toolset::{
     GROUPS, POWERFUL_TOOLS, Pattern, SAFE_TOOLS, Selector, ToolId, Toolset, built_in_names,
 };
 use crate::error::{Error, Kind, Result, suggest};
 
-/// Where a new workspace keeps the schemas for editors, and the line that points a task's file at its own.
+/// Where a new workspace keeps the schemas for editors.
 pub(crate) const SCHEMA_FOLDER: &str = ".schema";
-pub(crate) const TASK_HEADER: &str = "#:schema ../.schema/task.json\n";
 
-pub(crate) const TOOLSET_HEADER: &str = "#:schema ../.schema/toolset.json\n";
+/// The line that points a file of this kind at its schema.
+pub(crate) fn schema_line(kind: &str) -> String {
+    format!("#:schema ../{SCHEMA_FOLDER}/{kind}.json\n")
+}
 
 pub(crate) struct Workspace {
     pub config: Config,
@@ -73,16 +89,28 @@ impl Workspace {
         let mut tasks = BTreeMap::new();
         let mut paths_by_folded_id = BTreeMap::new();
         for (id, path) in sources.tasks() {
-            if let Some(twin) = paths_by_folded_id.insert(id.to_lowercase(), path) {
-                let error =
-                    Error::new(format!("its name differs from `{twin}` only in letter case"))
-                        .hint("rename one: on Windows and macOS they are the same file");
-                problems.push(Problem::in_file(path, error));
+            let loaded = Task::load(id, path, &sources, &config, machine_zone, &mut problems)
+                .unwrap_or_default();
+            let made = loaded.iter().map(|task| task.id.as_str()).filter(|made| *made != id);
+            for id in made.chain([id]) {
+                if let Some(twin) =
+                    paths_by_folded_id.insert(id.to_lowercase(), path).filter(|twin| *twin != path)
+                {
+                    let error = Error::new(format!(
+                        "the id `{id}` differs from one in `{twin}` only in letter case, or not at all"
+                    ));
+                    problems.push(Problem::in_file(
+                        path,
+                        error.hint(
+                            "rename one: on Windows and macOS, letter case tells no files apart",
+                        ),
+                    ));
+                }
             }
-            if let Some(task) = Task::load(id, path, &sources, &config, machine_zone, &mut problems)
-            {
-                tasks.insert(id.to_owned(), task);
-            }
+            tasks.extend(loaded.into_iter().map(|task| (task.id.clone(), task)));
+        }
+        if sources.is_whole {
+            chains::check(&tasks, &sources, &mut problems);
         }
         problems.sort();
         if problems.errors() > 0 {
@@ -90,6 +118,13 @@ impl Workspace {
         } else {
             Ok(Self { config, tasks, sources, warnings: problems })
         }
+    }
+
+    /// Set vars from `KEY=VALUE`, for one run of a task.
+    pub(crate) fn override_vars(&mut self, id: &str, assignments: &[String]) -> Result<()> {
+        self.tasks
+            .get_mut(id)
+            .map_or(Ok(()), |task| assignments.iter().try_for_each(|it| task.override_var(it)))
     }
 
     pub(crate) fn task(&self, id: &str) -> Result<&Task> {

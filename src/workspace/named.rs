@@ -16,6 +16,16 @@ pub(crate) struct Named<T> {
     unknown: bool,
 }
 
+fn table_of(kind: &str) -> String {
+    if kind == "knowledge base" { "knowledge".into() } else { format!("{kind}s") }
+}
+
+impl<T> Default for Named<T> {
+    fn default() -> Self {
+        Self { kind: "", items: BTreeMap::new(), unknown: false }
+    }
+}
+
 impl<T> Named<T> {
     pub(super) fn check<F>(
         kind: &'static str,
@@ -24,7 +34,7 @@ impl<T> Named<T> {
         doc: &mut Document,
         check: impl Fn(&str, F, &mut Document) -> Option<T>,
     ) -> Self {
-        let unknown = unreadable || doc.dropped(&[&format!("{kind}s")]);
+        let unknown = unreadable || doc.dropped(&[&table_of(kind)]);
         let items = files
             .into_iter()
             .map(|(name, file)| (name.clone(), check(&name, file, doc).map(Arc::new)));
@@ -36,7 +46,7 @@ impl<T> Named<T> {
         kind: &'static str,
         sources: &Sources,
         problems: &mut Problems,
-        check: fn(&str, F, &mut Document) -> Option<T>,
+        check: impl Fn(&str, F, &mut Document) -> Option<T>,
     ) -> Self {
         let folder = format!("{kind}s");
         let mut load = |name, path| {
@@ -69,7 +79,7 @@ impl<T> Named<T> {
             None if self.unknown => Ok(None),
             None => {
                 Err(Error::new(format!("unknown {kind} `{name}`")).hint(match self.items.len() {
-                    0 => format!("add a [{kind}s.{name}] table to {CONFIG_FILE}"),
+                    0 => format!("add a [{}.{name}] table to {CONFIG_FILE}", table_of(kind)),
                     _ => suggest(name, self.items.keys()),
                 }))
             }

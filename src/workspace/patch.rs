@@ -7,18 +7,24 @@ use toml::Value;
 use toml::de::{DeTable, DeValue};
 
 /// The order in which a person writes a task's keys. A new key goes after the last one before it here.
-const ORDER: [&str; 23] = [
+const ORDER: [&str; 29] = [
     "name",
+    "display_name",
+    "icon",
     "description",
+    "routing",
     "enabled",
     "schedule",
     "schedule_once",
+    "after",
     "timezone",
     "catch_up",
     "hosts",
     "model",
     "mcp_servers",
     "folders",
+    "knowledge",
+    "specialists",
     "tools",
     "deny",
     "allowed_tools",

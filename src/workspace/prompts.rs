@@ -1,9 +1,11 @@
 //! What templates can see, and their checks: includes, names and a trial rendering.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use serde::Serialize;
+use serde_json::Value;
 
 use super::document::Document;
 use super::{Problem, Sources};
@@ -13,18 +15,28 @@ use crate::template::{self, Engine, Fault, Includes};
 pub(super) const BUILT_IN_SYSTEM: &str = include_str!("system.j2");
 pub(super) const SYSTEM_FILE: &str = "system.j2";
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub(crate) struct Values {
     pub task: TaskInfo,
+    /// An object. In a check, null stands for one whose members are not known.
+    pub vars: Value,
     pub now: String,
     pub scheduled_at: String,
     pub previous: Option<PastRun>,
-    /// The model's final text, for `report`.
+    /// [`PastRun`]s by task.
+    pub upstream: Value,
+    pub context: BTreeMap<String, StepResult>,
+    /// The model's final text or its JSON, for `report`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub output: Option<String>,
+    pub output: Option<Value>,
+    /// What a specialist is asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub query: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hints: Option<String>,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub(crate) struct TaskInfo {
     pub id: String,
     pub name: String,
@@ -36,33 +48,104 @@ pub(crate) struct TaskInfo {
 #[derive(Clone, Serialize)]
 pub(crate) struct PastRun {
     pub report: String,
-    pub output: String,
+    pub output: Value,
     pub finished_at: String,
 }
 
-/// Checks the templates of one task, and gathers the files that they include.
-pub(super) struct Checker<'a> {
-    pub sources: &'a Sources,
-    pub task: TaskInfo,
-    pub includes: Includes,
+#[derive(Clone, Default, Serialize)]
+pub(crate) struct StepResult {
+    pub text: String,
+    /// Null if the text is not JSON.
+    pub json: Value,
+    pub error: Option<String>,
+    /// Its text in the last successful run.
+    pub previous: Option<String>,
+    pub changed: bool,
+    pub items: Vec<Value>,
+    pub new: Vec<Value>,
 }
 
-impl Checker<'_> {
-    pub(super) fn check(&mut self, key: &str, source: &str, sees_output: bool, doc: &mut Document) {
-        if template::is_literal(source) {
-            return;
+impl Values {
+    /// For checks.
+    pub(super) fn sample() -> Self {
+        let time = "2027-01-01T00:00:00+00:00".to_owned();
+        let previous =
+            PastRun { report: "text".into(), output: "text".into(), finished_at: time.clone() };
+        let nothing = Value::Object(Default::default());
+        Self {
+            now: time.clone(),
+            scheduled_at: time,
+            previous: Some(previous),
+            vars: nothing.clone(),
+            upstream: nothing,
+            ..Self::default()
         }
-        let outcome = self.gather(None, source).and_then(|()| self.try_out(source, sees_output));
-        let (Err((fault, hint)) | Ok(Some((fault, hint)))) = &outcome else { return };
+    }
+}
+
+/// Checks the templates of one file, and gathers the files that they include and the names that they use.
+pub(super) struct Checker<'a> {
+    pub sources: &'a Sources,
+    pub values: Values,
+    pub includes: Includes,
+    pub used: BTreeSet<String>,
+}
+
+impl<'a> Checker<'a> {
+    pub(super) fn new(sources: &'a Sources, values: Values) -> Self {
+        Self { sources, values, includes: Includes::new(), used: BTreeSet::new() }
+    }
+
+    /// Returns the dotted names that the template uses.
+    pub(super) fn check(
+        &mut self,
+        keys: &[&str],
+        source: &str,
+        doc: &mut Document,
+    ) -> BTreeSet<String> {
+        let mut used = BTreeSet::new();
+        if template::is_literal(source) {
+            return used;
+        }
+        let outcome = self.gather(None, source).and_then(|()| self.try_out(source, &mut used));
+        self.used.extend(used.iter().cloned());
+        let (Err((fault, hint)) | Ok(Some((fault, hint)))) = &outcome else { return used };
         let error = Error::new(&fault.message).hint(hint);
         let problem =
             match fault.include.as_ref().and_then(|name| Some((name, self.includes.get(name)?))) {
                 Some((name, text)) => {
                     Problem::at(&format!("prompts/{name}"), text, fault.offset..text.len(), error)
                 }
-                None => doc.problem_within(&[key], source, fault.offset, error),
+                None => doc.problem_within(keys, source, fault.offset, error),
             };
         doc.problems.push(if outcome.is_ok() { problem.into_warning() } else { problem });
+        used
+    }
+
+    /// An expression, such as `when`.
+    pub(super) fn check_condition(&mut self, key: &str, source: &str, doc: &mut Document) {
+        let hint = "write an expression without braces, such as \"context.feed.new\"";
+        let names = template::names_in_expression(source)
+            .map_err(|fault| Error::new(fault.message).hint(hint));
+        let known = serde_json::json!(self.values);
+        for name in doc.accept(&[key], names).into_iter().flatten() {
+            if let Some((part, choices)) = first_unknown(&name, &known) {
+                doc.error(
+                    &[key],
+                    Error::new(format!("`{name}` is undefined"))
+                        .hint(suggest(part, choices.keys())),
+                );
+            }
+            self.used.insert(name);
+        }
+    }
+
+    /// The members of `name` that the templates use.
+    pub(super) fn members_used(&self, name: &str) -> BTreeSet<String> {
+        let member = |path: &String| {
+            Some(path.strip_prefix(name)?.strip_prefix('.')?.split('.').next()?.to_owned())
+        };
+        self.used.iter().filter_map(member).collect()
     }
 
     fn gather(&mut self, within: Option<&str>, source: &str) -> Result<(), Finding> {
@@ -86,47 +169,58 @@ impl Checker<'_> {
     }
 
     /// An error is certain to happen; a finding under `Ok` depends on the data.
-    fn try_out(&self, source: &str, sees_output: bool) -> Result<Option<Finding>, Finding> {
+    fn try_out(
+        &self,
+        source: &str,
+        used: &mut BTreeSet<String>,
+    ) -> Result<Option<Finding>, Finding> {
         const SYNTAX: &str =
             "mend the template; text between {% raw %} and {% endraw %} is left as it is";
         let engine = Engine::new(self.includes.clone(), TimeZone::UTC);
-        let time = "2027-01-01T00:00:00+00:00".to_owned();
-        let later = Values {
-            task: self.task.clone(),
-            now: time.clone(),
-            scheduled_at: time.clone(),
-            previous: Some(PastRun {
-                report: "text".into(),
-                output: "text".into(),
-                finished_at: time,
-            }),
-            output: sees_output.then(|| "text".into()),
-        };
+        let later = &self.values;
         let known = serde_json::json!(later);
-        for name in engine.free_names(source).map_err(|fault| (fault, SYNTAX.into()))? {
-            if let Some((part, choices)) = first_unknown(&name, &known) {
+        *used = engine.free_names(source).map_err(|fault| (fault, SYNTAX.into()))?;
+        // A var may be asked about with `is defined` or `default`, so only the rendering can tell.
+        for name in used.iter().filter(|name| !name.starts_with("vars.")) {
+            if let Some((part, choices)) = first_unknown(name, &known) {
                 let mut remedy = suggest(part, choices.keys());
                 if !remedy.ends_with('?') {
                     remedy += ", or put plain text between {% raw %} and {% endraw %}";
                 }
                 let start = source.find('{').unwrap_or(0);
-                let offset = source[start..].find(&name).map_or(0, |at| start + at);
+                let offset = source[start..].find(name).map_or(0, |at| start + at);
                 return Err((Fault::at(offset, format!("`{name}` is undefined")), remedy));
             }
         }
-        let on_later_runs = engine.render(source, &later).err();
-        let on_first_run = engine.render(source, &Values { previous: None, ..later }).err();
-        match (on_first_run, on_later_runs) {
-            (Some(fault), _) | (_, Some(fault)) if !fault.depends_on_data => {
-                Err((fault, SYNTAX.into()))
-            }
-            (Some(_), Some(fault)) if !sees_output => Err((fault, suggest_names(&known))),
-            (Some(fault), None) => {
+        let Err(on_later_runs) = engine.render(source, later) else {
+            let first_run =
+                || engine.render(source, &Values { previous: None, ..later.clone() }).err();
+            let may_differ = !self.includes.is_empty() || source.contains("previous");
+            return Ok(may_differ.then(first_run).flatten().map(|fault| {
                 let fault =
                     Fault { message: format!("on the first run, {}", fault.message), ..fault };
-                Ok(Some((fault, "put it inside {% if previous %} … {% endif %}".into())))
+                (fault, "put it inside {% if previous %} … {% endif %}".into())
+            }));
+        };
+        let has_unknown_data = later.output.is_some()
+            || !later.context.is_empty()
+            || later.upstream.is_null()
+            || later.vars.is_null()
+            || later.previous.as_ref().is_some_and(|run| run.output.is_null());
+        let unknown_var = used
+            .iter()
+            .filter(|name| {
+                name.starts_with("vars.") && on_later_runs.message.contains(&format!("`{name}`"))
+            })
+            .find_map(|name| first_unknown(name, &known));
+        match unknown_var {
+            _ if !on_later_runs.depends_on_data => Err((on_later_runs, SYNTAX.into())),
+            Some((_, choices)) if choices.is_empty() => {
+                Err((on_later_runs, "add it to a [vars] table".into()))
             }
-            _ => Ok(None),
+            Some((part, choices)) => Err((on_later_runs, suggest(part, choices.keys()))),
+            None if has_unknown_data => Ok(None),
+            None => Err((on_later_runs, suggest_names(&known))),
         }
     }
 }
@@ -137,8 +231,8 @@ type Finding = (Fault, String);
 /// The first part of a dotted name that is not there, and what is there in its place.
 fn first_unknown<'a>(
     name: &'a str,
-    mut known: &'a serde_json::Value,
-) -> Option<(&'a str, &'a serde_json::Map<String, serde_json::Value>)> {
+    mut known: &'a Value,
+) -> Option<(&'a str, &'a serde_json::Map<String, Value>)> {
     for part in name.split('.') {
         let choices = known.as_object()?;
         match choices.get(part) {
@@ -149,7 +243,7 @@ fn first_unknown<'a>(
     None
 }
 
-fn suggest_names(known: &serde_json::Value) -> String {
+fn suggest_names(known: &Value) -> String {
     format!(
         "templates see {}",
         crate::error::quoted(known.as_object().into_iter().flat_map(|names| names.keys()))

@@ -3,20 +3,50 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::declared::Action;
 use super::document::Document;
-use super::files::{Confirmation, TaskFile};
+use super::files::Confirmation;
 use super::toolset::{FILE_TOOLS, built_in_names};
 use super::values::List;
-use super::{Config, DeclaredTool, Folder, Lock, Selector, Server, ToolId, Web};
+use super::{
+    Config, DeclaredTool, Folder, KnowledgeBase, Lock, Model, Pattern, Selector, Server,
+    Specialist, ToolId, Web,
+};
 use crate::error::{Error, suggest};
 use crate::secrets::Secret;
 use crate::template;
+
+/// Calls that need a person's approval, perhaps only if an expression holds.
+pub(crate) type Rule = (Selector, Option<String>);
+
+/// The lists of a task's or a specialist's file.
+pub(super) struct ReachFile<'a> {
+    pub mcp_servers: &'a Option<List>,
+    pub folders: &'a Option<List>,
+    pub knowledge: &'a Option<List>,
+    pub specialists: &'a Option<List>,
+    pub allowed_tools: &'a Option<List>,
+    pub require_tools: &'a Option<List>,
+    pub confirm_tools: &'a Option<List<Confirmation>>,
+}
+
+impl ReachFile<'static> {
+    pub(super) const NONE: Self = Self {
+        mcp_servers: &None,
+        folders: &None,
+        knowledge: &None,
+        specialists: &None,
+        allowed_tools: &None,
+        require_tools: &None,
+        confirm_tools: &None,
+    };
+}
 
 #[derive(Clone, Default)]
 pub(crate) struct Reach {
     pub servers: Vec<Arc<Server>>,
     pub folders: Vec<Arc<Folder>>,
+    pub knowledge: Vec<Arc<KnowledgeBase>>,
+    pub specialists: Vec<Arc<Specialist>>,
     pub web: Arc<Web>,
     /// None allows every tool of the servers and folders.
     pub allowed: Option<Vec<Selector>>,
@@ -26,30 +56,31 @@ pub(crate) struct Reach {
     /// The declared tools that a toolset names and then leaves out.
     pub left_out: Vec<String>,
     pub required: Vec<Selector>,
-    /// The calls that need a person's approval, each perhaps only if an expression holds.
-    pub confirm: Vec<(Selector, Option<String>)>,
+    pub confirm: Vec<Rule>,
     /// The toolsets' and tools' files that it was made from.
     pub files: BTreeSet<String>,
+    /// Some of its lists had errors, so it may lack what they meant.
+    pub(super) is_partial: bool,
 }
 
 impl Reach {
-    pub(super) fn check(file: &TaskFile, config: &Config, doc: &mut Document) -> Self {
+    pub(super) fn check(file: &ReachFile, config: &Config, doc: &mut Document) -> Self {
         let errors_before = doc.problems.errors();
+        let names: BTreeSet<&String> = List::of(file.specialists).iter().collect();
+        let specialist = |name: &String| {
+            config
+                .specialist(name)
+                .map_err(|error| doc.error_in_item(&["specialists"], name, error))
+                .ok()?
+        };
         let mut reach = Self {
-            servers: config.servers.select("mcp_servers", &file.mcp_servers, doc),
-            folders: config.folders.select("folders", &file.folders, doc),
+            specialists: names.into_iter().filter_map(specialist).collect(),
+            servers: config.servers.select("mcp_servers", file.mcp_servers, doc),
+            folders: config.folders.select("folders", file.folders, doc),
+            knowledge: config.knowledge.select("knowledge", file.knowledge, doc),
             web: Arc::clone(&config.web),
             ..Self::default()
         };
-        let all_named =
-            [(&file.mcp_servers, reach.servers.len()), (&file.folders, reach.folders.len())];
-        let complete = all_named
-            .iter()
-            .all(|(names, found)| List::of(names).iter().collect::<BTreeSet<_>>().len() == *found)
-            && !doc.dropped(&["mcp_servers"])
-            && !doc.dropped(&["folders"])
-            && config.tools.all_valid()
-            && config.toolsets.all_valid();
         let mut expand = |key: &str, entry: &String| {
             Selector::expand(entry, config, &mut reach.files)
                 .map_err(|error| doc.error_in_item(&[key], entry, error))
@@ -58,7 +89,7 @@ impl Reach {
         reach.allowed = file.allowed_tools.as_ref().map(|list| {
             list.items().iter().flat_map(|entry| expand("allowed_tools", entry)).collect()
         });
-        reach.required = List::of(&file.require_tools)
+        reach.required = List::of(file.require_tools)
             .iter()
             .flat_map(|entry| expand("require_tools", entry))
             .collect();
@@ -103,14 +134,102 @@ impl Reach {
                 .filter_map(|server| server.package())
                 .map(|_| Lock::FILE.to_owned()),
         );
-        if complete && doc.problems.errors() == errors_before {
-            for (key, selector) in reach.selectors() {
-                if let Some(error) = reach.cannot_match(selector, key, config) {
-                    doc.error_in_item(&[key], &selector.entry, error);
-                }
+        // A specialist that is named but out of reach has to load all the same.
+        let of_specialists: Vec<String> =
+            reach.specialists.iter().flat_map(|it| it.reach.files.clone()).collect();
+        reach.files.extend(of_specialists);
+        reach.is_partial = doc.problems.errors() > errors_before;
+        reach
+    }
+
+    /// Report the entries that can match no tool. A rule of approval may mean one of `others`' tools.
+    pub(super) fn check_entries(
+        &self,
+        file: &ReachFile,
+        others: &[&Self],
+        config: &Config,
+        doc: &mut Document,
+    ) {
+        let named = [
+            ("mcp_servers", file.mcp_servers, self.servers.len()),
+            ("folders", file.folders, self.folders.len()),
+            ("knowledge", file.knowledge, self.knowledge.len()),
+            ("specialists", file.specialists, self.specialists.len()),
+        ];
+        let all_found = named.iter().all(|(key, names, found)| {
+            List::of(names).iter().collect::<BTreeSet<_>>().len() == *found && !doc.dropped(&[key])
+        });
+        if self.is_partial
+            || !all_found
+            || !config.tools.all_valid()
+            || !config.toolsets.all_valid()
+        {
+            return;
+        }
+        for (key, selector) in self.selectors() {
+            let elsewhere = key == "confirm_tools"
+                && others.iter().any(|other| other.cannot_match(selector, key, config).is_none());
+            if let Some(error) = self.cannot_match(selector, key, config).filter(|_| !elsewhere) {
+                doc.error_in_item(&[key], &selector.entry, error);
             }
         }
-        reach
+    }
+
+    /// With the places that a task names, and no tool yet.
+    pub(super) fn for_steps(named: &Self) -> Self {
+        let Self { folders, knowledge, web, .. } = named.clone();
+        Self { folders, knowledge, web, allowed: Some(Vec::new()), ..Self::default() }
+    }
+
+    fn grant(&mut self, tool: &ToolId) -> bool {
+        let selector = Selector {
+            pattern: Pattern(tool.to_string()),
+            except: Vec::new(),
+            entry: "context".into(),
+        };
+        let allowed = self.allowed.get_or_insert_default();
+        let is_new = allowed.iter().all(|other| other.pattern != selector.pattern);
+        allowed.extend(is_new.then_some(selector));
+        is_new
+    }
+
+    pub(super) fn add_built_in(&mut self, name: &'static str) -> ToolId {
+        let id = ToolId::local(name);
+        if self.grant(&id) {
+            self.built_in.push(name);
+        }
+        id
+    }
+
+    pub(super) fn add_declared(&mut self, tool: &Arc<DeclaredTool>) -> ToolId {
+        let id = ToolId::local(&tool.name);
+        if self.grant(&id) {
+            self.declared.push(Arc::clone(tool));
+            self.files.insert(tool.path.clone());
+        }
+        id
+    }
+
+    pub(super) fn add_server_tool(&mut self, server: &Arc<Server>, tool: &ToolId) {
+        self.grant(tool);
+        if self.servers.iter().all(|known| known.name != server.name) {
+            self.servers.push(Arc::clone(server));
+            self.files.extend(server.package().map(|_| Lock::FILE.to_owned()));
+        }
+    }
+
+    /// The specialists to which it can delegate.
+    pub(crate) fn team(&self) -> &[Arc<Specialist>] {
+        if self.has(&["delegate_task"]) { &self.specialists } else { &[] }
+    }
+
+    /// The knowledge that it can search.
+    pub(super) fn library(&self) -> &[Arc<KnowledgeBase>] {
+        if self.has(&["search_documents"]) { &self.knowledge } else { &[] }
+    }
+
+    pub(crate) fn embedders(&self) -> impl Iterator<Item = &Arc<Model>> {
+        self.library().iter().flat_map(|base| &base.embedder)
     }
 
     /// Every entry of its lists, with the list's key.
@@ -124,11 +243,30 @@ impl Reach {
 
     /// Whether a built-in tool has what it works on.
     pub(crate) fn can_offer(&self, name: &str) -> bool {
-        match name {
-            "web_search" => self.web.search.is_some(),
-            "write_file" => self.folders.iter().any(|folder| folder.write),
-            _ => !FILE_TOOLS.contains(&name) || !self.folders.is_empty(),
-        }
+        self.lack_of(name).is_none()
+    }
+
+    /// How to give a built-in tool what it lacks.
+    pub(super) fn lack_of(&self, name: &str) -> Option<&'static str> {
+        let (has_it, remedy) = match name {
+            "web_search" => (self.web.search.is_some(), "add a [web.search] table to runner.toml"),
+            "write_file" => (
+                self.folders.iter().any(|folder| folder.write),
+                "name a folder that has `write = true` in `folders`",
+            ),
+            "search_documents" => {
+                (!self.knowledge.is_empty(), "name a knowledge base in `knowledge`")
+            }
+            "delegate_task" => (
+                !self.specialists.is_empty(),
+                "name a specialist in a task's `specialists`; a specialist cannot delegate",
+            ),
+            _ => (
+                !FILE_TOOLS.contains(&name) || !self.folders.is_empty(),
+                "name a folder in `folders`",
+            ),
+        };
+        (!has_it).then_some(remedy)
     }
 
     /// The built-in and declared tools that it has.
@@ -161,11 +299,8 @@ impl Reach {
                 }
             }
             _ if may_be_a_server_s => return None,
-            (_, Some(name)) if self.can_offer(name) => "add it to `allowed_tools`".into(),
+            (_, Some(name)) => self.lack_of(name).unwrap_or("add it to `allowed_tools`").into(),
             (Some(_), None) => "add it to `allowed_tools`".into(),
-            (_, Some("web_search")) => "add a [web.search] table to runner.toml".into(),
-            (_, Some("write_file")) => "name a folder that has `write = true` in `folders`".into(),
-            (_, Some(_)) => "name a folder in `folders`".into(),
             (None, None) => {
                 format!("name its server in `mcp_servers`, or {}", suggest(&pattern.0, exists()))
             }
@@ -182,7 +317,11 @@ impl Reach {
                 .find(|selector| selector.grants(tool))
                 .map(|selector| selector.entry.as_str()),
             (None, Some(_)) => Some("mcp_servers"),
-            (None, None) => FILE_TOOLS.contains(&tool.name.as_str()).then_some("folders"),
+            (None, None) => match tool.name.as_str() {
+                "search_documents" => Some("knowledge"),
+                "delegate_task" => Some("specialists"),
+                name => FILE_TOOLS.contains(&name).then_some("folders"),
+            },
         }
     }
 
@@ -204,110 +343,7 @@ impl Reach {
         search.map(|key| ("[web.search]".into(), key)).chain(declared).collect()
     }
 
-    fn has(&self, names: &[&str]) -> bool {
+    pub(crate) fn has(&self, names: &[&str]) -> bool {
         self.built_in.iter().any(|name| names.contains(name))
-    }
-
-    /// One line for each thing reached, beyond the safe tools.
-    pub(super) fn lines(&self) -> BTreeSet<String> {
-        let mut lines: BTreeSet<String> = self
-            .servers
-            .iter()
-            .map(|server| format!("server {} ({})", server.name, server.describe()))
-            .collect();
-        lines.extend(self.folders.iter().map(|folder| {
-            format!(
-                "folder {} ({}, {})",
-                folder.name,
-                folder.path,
-                if folder.write { "read and write" } else { "read" }
-            )
-        }));
-        lines.extend(
-            self.built_in
-                .iter()
-                .filter(|name| !ToolId::local(name).is_safe())
-                .map(|name| format!("tool {name}")),
-        );
-        lines.extend(
-            self.declared.iter().map(|tool| format!("tool {} ({})", tool.name, tool.describe())),
-        );
-        match &self.allowed {
-            None => {
-                lines.extend(self.servers.iter().map(|server| format!("tools {}.*", server.name)))
-            }
-            Some(allowed) => {
-                let of_servers = allowed
-                    .iter()
-                    .filter(|selector| !self.servers.is_empty() && selector.group().is_none());
-                lines.extend(of_servers.map(|selector| format!("tools {selector}")));
-            }
-        }
-        lines.extend(
-            self.web
-                .search
-                .iter()
-                .filter(|_| self.has(&["web_search"]))
-                .map(|search| search.describe()),
-        );
-        let fetches = self.has(&["web_fetch", "read_feed", "http_request"]);
-        lines.extend(
-            self.web
-                .allow_hosts
-                .iter()
-                .filter(|_| fetches)
-                .map(|host| format!("private host {host}")),
-        );
-        lines
-    }
-
-    /// One line for each rule of approval.
-    pub(super) fn guards(&self) -> BTreeSet<String> {
-        let line = |(selector, when): &(Selector, Option<String>)| {
-            format!(
-                "{selector}{}",
-                when.as_ref().map(|when| format!(" when {when}")).unwrap_or_default()
-            )
-        };
-        self.confirm.iter().map(line).collect()
-    }
-
-    /// What someone who reviews the task should know.
-    pub(crate) fn remarks(&self) -> Vec<String> {
-        let declared = |is: fn(&Action) -> bool| self.declared.iter().any(|tool| is(&tool.action));
-        let private = !self.folders.is_empty()
-            || !self.servers.is_empty()
-            || !self.declared.is_empty()
-            || self.has(&["run_command"]);
-        let untrusted = self.has(&["web_fetch", "read_feed", "web_search", "http_request"]);
-        let is_free = |name: &&str| {
-            !self
-                .confirm
-                .iter()
-                .any(|(selector, when)| when.is_none() && selector.selects(&ToolId::local(name)))
-        };
-        let ways_out: Vec<&str> = ["web_fetch", "read_feed", "http_request", "run_command"]
-            .into_iter()
-            .filter(is_free)
-            .collect();
-        let way_out = self.has(&ways_out) || declared(|action| matches!(action, Action::Http(_)));
-        let wants_search = self.allowed.iter().flatten().any(|selector| {
-            selector.pattern.0 == "@web" && selector.selects(&ToolId::local("web_search"))
-        });
-        let remarks = [
-            (
-                wants_search && self.web.search.is_none(),
-                "`@web` comes without `web_search`, since runner.toml has no [web.search]",
-            ),
-            (
-                private && untrusted && way_out,
-                "it joins private data, untrusted content and a way out, so a page that it reads could make it send that data away",
-            ),
-        ];
-        remarks
-            .into_iter()
-            .filter(|(holds, _)| *holds)
-            .map(|(_, remark)| remark.to_owned())
-            .collect()
     }
 }

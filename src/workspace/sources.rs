@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::paths::{self, CONFIG_FILE};
 
 const MAX_DEPTH: usize = 16;
-const SHARED_FOLDERS: [&str; 3] = ["prompts", "tools", "toolsets"];
+const SHARED_FOLDERS: [&str; 4] = ["prompts", "specialists", "tools", "toolsets"];
 
 /// The digest of each file, by path.
 pub(crate) type Manifest = BTreeMap<String, String>;
@@ -22,6 +22,8 @@ pub(crate) type Manifest = BTreeMap<String, String>;
 pub(crate) struct Sources {
     files: BTreeMap<String, Source>,
     unread: Problems,
+    /// It has every task, so one that is not in it does not exist.
+    pub(super) is_whole: bool,
 }
 
 #[derive(Clone)]
@@ -34,7 +36,7 @@ impl Sources {
     pub(crate) fn read(root: &Path) -> Self {
         let mut sources = Self::read_shared(root);
         sources.read_folder(root, "tasks");
-        sources
+        Self { is_whole: true, ..sources }
     }
 
     /// The files that any task may depend on, and no task.
@@ -53,7 +55,8 @@ impl Sources {
     pub(crate) fn read_task(root: &Path, id: &str) -> Result<Self> {
         let mut sources = Self::read_shared(root);
         let all = Self::task_paths(root);
-        let path = all.get(id).ok_or_else(|| no_such_task(id, all.keys()))?;
+        let of_each = || all.get(id.rsplit_once('/')?.0);
+        let path = all.get(id).or_else(of_each).ok_or_else(|| no_such_task(id, all.keys()))?;
         sources.add(path, paths::read_text(&root.join(path)));
         Ok(sources)
     }
@@ -156,6 +159,11 @@ impl<P: AsRef<str>, T: Into<Arc<str>>> FromIterator<(P, T)> for Sources {
 
 pub(crate) fn task_id(path: &str) -> Option<&str> {
     name_in("tasks", path)
+}
+
+/// The id of the task file in a task's manifest.
+pub(crate) fn file_id(manifest: &Manifest) -> Option<&str> {
+    manifest.keys().find_map(|path| task_id(path))
 }
 
 /// Whether a path within the workspace is, or would be, one of the files that the loader reads.

@@ -1,22 +1,30 @@
 //! A task's file, checked and completed with the workspace's defaults.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
+use serde_json::{Map, Value};
 use wildmatch::WildMatch;
 
 use super::config::Defaults;
 use super::document::Document;
 use super::files::{DefaultsFile, TaskFile};
-use super::prompts::{BUILT_IN_SYSTEM, Checker, SYSTEM_FILE};
-use super::{ChannelDef, Config, Manifest, Model, Problem, Problems, Reach, Sources, TaskInfo};
-use crate::calendar::{self, CatchUp, Crontab, Rule, Schedule};
+use super::prompts::Checker;
+use super::reach::ReachFile;
+use super::values::Table;
+use super::{
+    AgentDef, ChannelDef, Config, Manifest, Problem, Problems, Reach, Rule, Sources, StepResult,
+    Steps, TaskInfo, Values,
+};
+use crate::calendar::{self, CatchUp, Crontab, Schedule};
 use crate::error::{Error, Result};
 use crate::paths::CONFIG_FILE;
 use crate::secrets::Secret;
 use crate::template::Includes;
 
+#[derive(Clone)]
 pub(crate) struct Task {
     pub id: String,
     pub path: String,
@@ -24,29 +32,31 @@ pub(crate) struct Task {
     pub description: Option<String>,
     pub zone: TimeZone,
     pub schedule: Option<Schedule>,
+    /// The task that it follows.
+    pub after: Option<String>,
+    /// The members of `upstream` that its templates name.
+    pub upstream_used: BTreeSet<String>,
+    pub uses_upstream: bool,
     pub catch_up: CatchUp,
     pub enabled: bool,
     pub hosts: Option<Vec<String>>,
     pub timeout: Duration,
+    pub token_budget: u64,
+    pub cost_budget: f64,
+    pub vars: Map<String, Value>,
+    pub steps: Arc<Steps>,
+    pub when: Option<String>,
+    /// The calls that need a person's approval, whether the model, a step or a specialist makes them.
+    pub confirm: Vec<Rule>,
     /// None if the task calls no model.
-    pub agent: Option<AgentDef>,
+    pub agent: Option<Arc<AgentDef>>,
     pub report: Option<String>,
     pub channels: Vec<Arc<ChannelDef>>,
     pub includes: Includes,
 }
 
-pub(crate) struct AgentDef {
-    /// The model, and then its fallbacks.
-    pub models: Vec<Arc<Model>>,
-    pub system_prompt: String,
-    pub prompt: String,
-    pub reach: Reach,
-    pub max_rounds: u32,
-    pub token_budget: u64,
-    pub cost_budget: f64,
-}
-
 impl Task {
+    /// The tasks of one file.
     pub(super) fn load(
         id: &str,
         path: &str,
@@ -54,7 +64,7 @@ impl Task {
         config: &Config,
         machine_zone: Option<&TimeZone>,
         problems: &mut Problems,
-    ) -> Option<Self> {
+    ) -> Option<Vec<Self>> {
         if id.is_empty()
             || id
                 .contains(|c: char| c.is_control() || c == '\\' || c == char::REPLACEMENT_CHARACTER)
@@ -80,27 +90,143 @@ impl Task {
             enabled: file.enabled.unwrap_or(true),
             hosts: settings.hosts.clone(),
             timeout: Duration::from_secs(settings.timeout_seconds.into()),
+            after: file.after.take().map(|id| id.trim().to_owned()),
+            upstream_used: BTreeSet::new(),
+            uses_upstream: false,
+            token_budget: settings.token_budget,
+            cost_budget: settings.cost_budget,
+            vars: std::mem::take(&mut file.vars.0),
+            steps: Arc::default(),
+            when: file.when.take().map(|when| when.source()),
+            confirm: Vec::new(),
             agent: None,
             report: file.report.take(),
             channels: config.channels.select("output_channel", &file.output_channel, doc),
             includes: Includes::new(),
         };
-        let mut templates = Checker { sources, task: task.info(), includes: Includes::new() };
-        if let Some(report) = &task.report {
-            templates.check(
-                "report",
-                report,
-                file.prompt.is_some() || doc.dropped(&["prompt"]),
-                doc,
-            );
-        } else if file.prompt.is_none() && !doc.dropped(&["prompt"]) && !doc.dropped(&["report"]) {
+        if task.report.is_none()
+            && file.prompt.is_none()
+            && !doc.dropped(&["prompt"])
+            && !doc.dropped(&["report"])
+        {
             let hint =
                 "add `prompt = \"…\"` for a model, or `report = \"…\"` for a task without one";
             doc.error(&[], Error::new("this task has nothing to do").hint(hint));
         }
-        task.agent = AgentDef::check(file, &settings, config, &mut templates, doc);
-        task.includes = templates.includes;
-        Some(task)
+        let each = file.each.take();
+        let mut templates = Checker::new(sources, task.sample_values(&file, each.as_ref(), doc));
+        task.check_work(file, &settings, config, &mut templates, doc);
+        task.upstream_used = templates.members_used("upstream");
+        task.uses_upstream = templates.used.iter().any(|name| name.starts_with("upstream"));
+        task.includes = templates.includes.clone();
+        let needed = if each.is_some() { task.needed_vars(&templates) } else { BTreeSet::new() };
+        Some(task.multiply(each, &needed, doc))
+    }
+
+    /// What its templates are tried with. Null stands for what only a run can know.
+    fn sample_values(
+        &self,
+        file: &TaskFile,
+        each: Option<&BTreeMap<String, Table>>,
+        doc: &Document,
+    ) -> Values {
+        let mut values = Values { task: self.info(), ..Values::sample() };
+        let of_each =
+            each.into_iter().flat_map(|each| each.values()).flat_map(|table| table.0.clone());
+        if doc.dropped(&["vars"]) || doc.dropped(&["each"]) {
+            values.vars = Value::Null;
+        } else {
+            values.vars = self.vars.clone().into_iter().chain(of_each).collect();
+        }
+        values.context =
+            file.context.keys().map(|name| (name.clone(), StepResult::default())).collect();
+        if self.after.is_some() || doc.dropped(&["after"]) {
+            values.upstream = Value::Null;
+        }
+        if let Some(previous) = values.previous.as_mut().filter(|_| file.output_schema.is_some()) {
+            previous.output = Value::Null;
+        }
+        values
+    }
+
+    /// Its steps, its condition, its model and its report.
+    fn check_work(
+        &mut self,
+        mut file: TaskFile,
+        settings: &Defaults,
+        config: &Config,
+        templates: &mut Checker,
+        doc: &mut Document,
+    ) {
+        let step_files = std::mem::take(&mut file.context);
+        let lists = file.reach();
+        let mut reach = Reach::check(&lists, config, doc);
+        let steps = Steps::check(step_files, &reach, config, templates, doc);
+        let others: Vec<&Reach> =
+            reach.team().iter().map(|specialist| &specialist.reach).chain([&steps.reach]).collect();
+        reach.check_entries(&lists, &others, config, doc);
+        self.confirm.clone_from(&reach.confirm);
+        if file.prompt.is_none() {
+            // The toolsets that `confirm_tools` names are needed all the same.
+            self.steps = Arc::new(Steps {
+                reach: Reach {
+                    files: &steps.reach.files | &std::mem::take(&mut reach.files),
+                    ..steps.reach
+                },
+                ..steps
+            });
+        } else {
+            self.steps = Arc::new(steps);
+        }
+        self.when.iter().for_each(|when| templates.check_condition("when", when, doc));
+        let output = match (&file.output_schema, file.prompt.is_some() || doc.dropped(&["prompt"]))
+        {
+            (_, false) => None,
+            (Some(_), _) => Some(Value::Null),
+            (None, _) => Some("text".into()),
+        };
+        self.agent = AgentDef::check(
+            file,
+            reach,
+            !self.steps.all.is_empty(),
+            settings,
+            config,
+            templates,
+            doc,
+        )
+        .map(Arc::new);
+        templates.values.output = output;
+        if let Some(report) = &self.report {
+            templates.check(&["report"], report, doc);
+        }
+    }
+
+    /// The vars that its templates use, but for those that they ask about first.
+    fn needed_vars(&self, templates: &Checker) -> BTreeSet<String> {
+        let text = templates
+            .sources
+            .text(&self.path)
+            .map(|text| text.replace(' ', ""))
+            .unwrap_or_default();
+        let is_optional = |var: &String| {
+            ["|default", "isdefined", "isundefined"]
+                .iter()
+                .any(|test| text.contains(&format!("vars.{var}{test}")))
+        };
+        templates.members_used("vars").into_iter().filter(|var| !is_optional(var)).collect()
+    }
+
+    /// The id of its file, which is its own unless `each` made it.
+    pub(crate) fn file_id(&self) -> &str {
+        super::task_id(&self.path).unwrap_or(&self.id)
+    }
+
+    /// All that it may touch: through its steps, its model and its specialists.
+    pub(crate) fn reaches(&self) -> impl Iterator<Item = &Reach> {
+        let own = self.agent.iter().map(|agent| &agent.reach);
+        let delegated =
+            own.clone().flat_map(|reach| reach.team()).map(|specialist| &specialist.reach);
+        [&self.steps.reach].into_iter().chain(own).chain(delegated)
     }
 
     pub(crate) fn info(&self) -> TaskInfo {
@@ -128,7 +254,7 @@ impl Task {
                 .chain(
                     includes
                         .iter()
-                        .chain(self.agent.iter().flat_map(|agent| &agent.reach.files))
+                        .chain(self.reaches().flat_map(|reach| &reach.files))
                         .map(String::as_str),
                 ),
         )
@@ -145,7 +271,7 @@ impl Task {
             names.iter().any(|name| WildMatch::new_case_insensitive(pattern).matches(name))
         };
         self.enabled
-            && self.schedule.is_some()
+            && (self.schedule.is_some() || self.after.is_some())
             && self.hosts.as_ref().is_none_or(|hosts| hosts.iter().any(matches))
     }
 
@@ -156,20 +282,17 @@ impl Task {
                 |(_, secret)| (format!("channel `{}`", channel.name), std::slice::from_ref(secret));
             channel.secrets().into_iter().map(of_channel)
         });
-        let Some(agent) = &self.agent else { return channels.collect() };
-        let keys = agent
-            .models
-            .iter()
-            .map(|model| (format!("model `{}`", model.name), model.api_key.as_slice()));
-        let servers = agent.reach.servers.iter().flat_map(|server| {
+        let keys = self.agent.iter().flat_map(|agent| agent.all_models());
+        let keys = keys.chain(self.reaches().flat_map(Reach::embedders));
+        let keys = keys.map(|model| (format!("model `{}`", model.name), model.api_key.as_slice()));
+        let servers = self.reaches().flat_map(|reach| &reach.servers).flat_map(|server| {
             server.secrets().map(|(_, secret)| {
                 (format!("server `{}`", server.name), std::slice::from_ref(secret))
             })
         });
-        let tools = agent
-            .reach
-            .tool_secrets()
-            .into_iter()
+        let tools = self
+            .reaches()
+            .flat_map(Reach::tool_secrets)
             .map(|(user, secret)| (user, std::slice::from_ref(secret)));
         keys.chain(servers)
             .chain(tools)
@@ -180,6 +303,28 @@ impl Task {
 }
 
 impl TaskFile {
+    fn reach(&self) -> ReachFile<'_> {
+        let Self {
+            mcp_servers,
+            folders,
+            knowledge,
+            specialists,
+            allowed_tools,
+            require_tools,
+            confirm_tools,
+            ..
+        } = self;
+        ReachFile {
+            mcp_servers,
+            folders,
+            knowledge,
+            specialists,
+            allowed_tools,
+            require_tools,
+            confirm_tools,
+        }
+    }
+
     fn settings(&self) -> DefaultsFile {
         DefaultsFile {
             timezone: self.timezone.clone(),
@@ -194,13 +339,19 @@ impl TaskFile {
 }
 
 fn schedule(file: &TaskFile, zone: Option<&TimeZone>, doc: &mut Document) -> Option<Schedule> {
-    let once = |text: &str| -> Result<Rule> {
+    let once = |text: &str| -> Result<calendar::Rule> {
         let time = calendar::parse_time(text, zone.unwrap_or(&TimeZone::UTC))?;
-        Ok(Rule::Once(jiff::Timestamp::from_second(time.as_second()).unwrap_or(time)))
+        Ok(calendar::Rule::Once(jiff::Timestamp::from_second(time.as_second()).unwrap_or(time)))
     };
+    if file.after.is_some() && (file.schedule.is_some() || file.schedule_once.is_some()) {
+        doc.error(
+            &["after"],
+            Error::new("a task cannot have both `after` and a schedule").hint("remove one"),
+        );
+    }
     let (key, rule) = match (&file.schedule, &file.schedule_once) {
         (None, None) => return None,
-        (Some(line), None) => ("schedule", Crontab::parse(line).map(Rule::Repeat)),
+        (Some(line), None) => ("schedule", Crontab::parse(line).map(calendar::Rule::Repeat)),
         (None, Some(time)) => ("schedule_once", once(&time.0)),
         (Some(_), Some(_)) => (
             "schedule_once",
@@ -214,84 +365,4 @@ fn schedule(file: &TaskFile, zone: Option<&TimeZone>, doc: &mut Document) -> Opt
             .hint("set `timezone`, here or in [defaults]")
     };
     Some(Schedule { rule, zone: doc.accept(&[key], zone.cloned().ok_or_else(unnamed))? })
-}
-
-impl AgentDef {
-    fn check(
-        file: TaskFile,
-        settings: &Defaults,
-        config: &Config,
-        templates: &mut Checker,
-        doc: &mut Document,
-    ) -> Option<Self> {
-        let reach = Reach::check(&file, config, doc);
-        let named = file
-            .model
-            .as_ref()
-            .map(|name| doc.accept(&["model"], config.models.get(name)).flatten());
-        let Some(prompt) = file.prompt else {
-            let for_a_model = [
-                ("model", file.model.is_some()),
-                ("system_prompt", file.system_prompt.is_some()),
-                ("mcp_servers", file.mcp_servers.is_some()),
-                ("folders", file.folders.is_some()),
-                ("allowed_tools", file.allowed_tools.is_some()),
-                ("confirm_tools", file.confirm_tools.is_some()),
-                ("require_tools", file.require_tools.is_some()),
-            ];
-            if let Some((key, _)) =
-                for_a_model.iter().find(|(_, present)| *present && !doc.dropped(&["prompt"]))
-            {
-                doc.warn(
-                    &[key],
-                    Error::new(format!("`{key}` is unused, since the task calls no model"))
-                        .hint("add a `prompt`, or remove it"),
-                );
-            }
-            return None;
-        };
-        if prompt.trim().is_empty() {
-            doc.error(
-                &["prompt"],
-                Error::new("the prompt is empty").hint("say what the model is to do"),
-            );
-        }
-        templates.check("prompt", &prompt, false, doc);
-        let shared = templates
-            .sources
-            .text(&format!("prompts/{SYSTEM_FILE}"))
-            .map(|_| format!("{{% include \"{SYSTEM_FILE}\" %}}"));
-        let system_prompt = file.system_prompt.or(shared);
-        system_prompt
-            .iter()
-            .for_each(|source| templates.check("system_prompt", source, false, doc));
-
-        let model = named.unwrap_or_else(|| default_model(config, doc))?;
-        let models = config.model_chain(model);
-        Some(Self {
-            models,
-            system_prompt: system_prompt.unwrap_or_else(|| BUILT_IN_SYSTEM.into()),
-            prompt,
-            reach,
-
-            max_rounds: settings.max_rounds,
-            token_budget: settings.token_budget,
-            cost_budget: settings.cost_budget,
-        })
-    }
-}
-
-fn default_model(config: &Config, doc: &mut Document) -> Option<Arc<Model>> {
-    if config.default_model.is_none() && !config.models.is_unknown() && !doc.dropped(&["model"]) {
-        let hint = match config.models.iter().next() {
-            Some(model) => {
-                format!("add `model = \"{}\"`, or set `default_model` in {CONFIG_FILE}", model.name)
-            }
-            None => {
-                format!("add a [models.NAME] table with `provider` and `model` to {CONFIG_FILE}")
-            }
-        };
-        doc.error(&["prompt"], Error::new("this task has a prompt but no model").hint(hint));
-    }
-    config.models.get(config.default_model.as_ref()?).ok()?
 }

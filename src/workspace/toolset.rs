@@ -34,6 +34,7 @@ pub(crate) fn built_in_names<'a>() -> impl Iterator<Item = &'a str> {
     let all = SAFE_TOOLS
         .into_iter()
         .chain(GROUPS.iter().flat_map(|(_, names)| names.iter().copied()))
+        .chain(["search_documents", "delegate_task"])
         .chain(POWERFUL_TOOLS);
     all.map(|name| -> &'a str { name })
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value};
 
 use crate::calendar::CatchUp;
 use crate::error::Result;
@@ -47,6 +48,23 @@ impl Lateness {
     }
 }
 
+/// An expression, or just true or false.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected an expression in quotes")]
+pub(super) enum Condition {
+    Fixed(bool),
+    Expression(String),
+}
+
+impl Condition {
+    pub(super) fn source(self) -> String {
+        match self {
+            Self::Fixed(truth) => truth.to_string(),
+            Self::Expression(source) => source,
+        }
+    }
+}
+
 /// An ISO 8601 time, in quotes or as a TOML date.
 pub(super) struct Time(pub String);
 
@@ -67,5 +85,46 @@ impl JsonSchema for Time {
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         json_schema!({ "type": "string" })
+    }
+}
+
+/// Any value, as JSON. A TOML date becomes text.
+pub(super) struct Data(pub Value);
+
+/// Any table, as JSON.
+#[derive(Clone, Default)]
+pub(super) struct Table(pub Map<String, Value>);
+
+pub(super) fn to_json(value: toml::Value) -> Value {
+    match value {
+        toml::Value::Datetime(time) => time.to_string().into(),
+        toml::Value::Array(items) => items.into_iter().map(to_json).collect(),
+        toml::Value::Table(table) => {
+            table.into_iter().map(|(key, value)| (key, to_json(value))).collect()
+        }
+        plain => serde_json::json!(plain),
+    }
+}
+
+impl<'de> Deserialize<'de> for Data {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        toml::Value::deserialize(deserializer).map(to_json).map(Self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Table {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let table = toml::Table::deserialize(deserializer)?;
+        Ok(Self(table.into_iter().map(|(key, value)| (key, to_json(value))).collect()))
+    }
+}
+
+impl JsonSchema for Table {
+    fn schema_name() -> Cow<'static, str> {
+        "Table".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "type": "object" })
     }
 }

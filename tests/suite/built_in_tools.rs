@@ -102,5 +102,5 @@ fn a_built_in_keeps_its_name_and_permission_is_judged_on_the_original_one() {
     ["run_command", "http_request", "read_file", "web_search"]
         .iter()
         .for_each(|tool| assert_lacks(&tools, tool));
-    assert_eq!(workspace.json("tools").as_array().unwrap().len(), 17);
+    assert_eq!(workspace.json("tools").as_array().unwrap().len(), 19);
 }

@@ -16,7 +16,7 @@ fn read(path: &Path) -> String {
 
 #[test]
 fn the_schemas_are_current() {
-    for kind in ["runner", "task", "tool", "toolset"] {
+    for kind in ["runner", "task", "specialist", "tool", "toolset"] {
         let stored = read(&repository(&format!("schema/{kind}.json")));
         assert!(
             stored == Workspace::bare().ok(&format!("schema {kind}")),
@@ -113,11 +113,15 @@ fn every_toml_example_in_the_manual_is_valid() {
         match example.lines().next().unwrap().strip_prefix("# ") {
             Some("in runner.toml") => workspace.configure(example),
             Some(path) => workspace.write(path, example),
-            None if example.contains("[models.") => {
+            None if example.contains("default_model") => {
                 workspace.write("runner.toml", example.to_owned() + &workspace.read("runner.toml"))
+            }
+            None if example.starts_with("name = \"home\"") => {
+                Workspace::bare().write("runner.toml", example).ok("check");
+                continue;
             }
             None => workspace.task(&index.to_string(), example),
         };
     }
-    assert_eq!(workspace.ok("check"), "The workspace is valid, with 3 tasks.\n");
+    assert_has(workspace.ok("check"), "The workspace is valid, with 7 tasks.");
 }

@@ -29,7 +29,9 @@ fn the_tools_have_portable_schemas_and_those_that_change_things_say_so() {
             "run_task",
             "cancel_execution",
             "save_toolset",
-            "delete_toolset"
+            "delete_toolset",
+            "save_specialist",
+            "delete_specialist"
         ]
     );
     for tool in &tools {

@@ -67,7 +67,7 @@ fn toolsets_are_edited_over_mcp_within_the_same_ceiling() {
     );
     assert_has(
         &client.ok("save_toolset", json!({"name": "@research", "deny": ["read_feed"]}))["warnings"],
-        "changes the tools of `t`",
+        "also changes `t`",
     );
     assert_eq!(
         (workspace.read("toolsets/research.toml").as_str(), names(&workspace).as_str()),

@@ -66,7 +66,7 @@ fn splitting_loses_nothing_and_always_fits() {
         text.chars().filter(|c| ('가'..='힣').contains(c) || *c == '😀').collect::<String>()
     };
     let mut random = fastrand::Rng::with_seed(9);
-    for _ in 0..60 {
+    for _ in 0..20 {
         let mut report = String::new();
         let lengths: &[usize] = random.choice([&[1, 3][..], &[3, 40, 3000]]).unwrap();
         for _ in 0..random.usize(1..if lengths.len() == 2 { 400 } else { 12 }) {

@@ -111,7 +111,7 @@ impl Declared<'_> {
             }
             child.args(arguments);
         }
-        let done = command::finish(child, self.tool.timeout).await?;
+        let done = crate::process::capture(child, self.tool.timeout).await?;
         Ok(match done.code {
             Some(0) => {
                 Output::text(if done.stdout.trim().is_empty() { done.stderr } else { done.stdout })

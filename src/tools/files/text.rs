@@ -9,7 +9,7 @@ use super::confine::Place;
 use super::folders_note;
 use crate::error::{Context, Error, Result};
 use crate::llm::Output;
-use crate::tools::{Bench, BuiltIn, Halt, Results, blocking};
+use crate::tools::{AsStep, Bench, BuiltIn, Halt, Results, blocking};
 use crate::workspace::Reach;
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
@@ -59,6 +59,7 @@ pub(in crate::tools) struct ReadFile {
 
 impl BuiltIn for ReadFile {
     const NAME: &str = "read_file";
+    const AS_STEP: AsStep = AsStep::unbounded("max_lines");
 
     fn postscript(reach: &Reach) -> String {
         folders_note(reach, false)

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Page, TIME_LIMIT, guard, markdown};
 use crate::error::{Context, Result};
 use crate::llm::Output;
-use crate::tools::{Bench, BuiltIn, Halt, Results, blocking, within};
+use crate::tools::{AsStep, Bench, BuiltIn, Halt, Results, blocking, within};
 
 const MAX_SUMMARY_BYTES: usize = 500;
 
@@ -21,6 +21,7 @@ pub(in crate::tools) struct ReadFeed {
 
 impl BuiltIn for ReadFeed {
     const NAME: &str = "read_feed";
+    const AS_STEP: AsStep = AsStep::unbounded("max_items");
 
     async fn run(self, bench: Bench<'_>, _: &Results) -> Result<Output, Halt> {
         let read = async {
@@ -32,7 +33,9 @@ impl BuiltIn for ReadFeed {
 }
 
 fn parse(page: &Page, limit: usize) -> Result<Value> {
-    let parser = feed_rs::parser::Builder::new().base_uri(Some(page.url.as_str())).build();
+    // The parser would make up ids, some at random, and such an item would be new each time.
+    let parser = feed_rs::parser::Builder::new().id_generator(|_, _, _| String::new());
+    let parser = parser.base_uri(Some(page.url.as_str())).build();
     let feed = parser.parse(&page.body[..]).context(|| "this is not a feed")?;
     let total = feed.entries.len();
     Ok(
@@ -53,9 +56,9 @@ fn item(entry: Entry, feed: &Url) -> Value {
         .find(|link| link.rel.as_deref().is_none_or(|rel| rel == "alternate"))
         .or(entry.links.first());
     json!({
-        "id": entry.id,
+        "id": Some(&entry.id).filter(|id| !id.is_empty()),
         "title": entry.title.map(content),
-        "link": link.map(|link| &link.href),
+        "link": link.map(|link| &link.href).or(Some(&entry.id).filter(|id| id.starts_with("http"))),
         "published": entry.published.or(entry.updated).map(|time| time.to_rfc3339()),
         "summary": summary.as_ref().map(|text| &text[..text.floor_char_boundary(MAX_SUMMARY_BYTES)]),
     })

@@ -2,10 +2,11 @@ use dom_smoothie::{Config, Readability};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{MAX_DEPTH, Page, TIME_LIMIT, guard, markdown};
+use super::{Page, TIME_LIMIT, guard, markdown};
 use crate::error::{Error, Result};
+use crate::http::html::MAX_DEPTH;
 use crate::llm::Output;
-use crate::tools::{Bench, BuiltIn, Halt, Results, blocking, within};
+use crate::tools::{AsStep, Bench, BuiltIn, Halt, Results, blocking, within};
 
 /// Read a web page as Markdown.
 #[derive(Deserialize, JsonSchema)]
@@ -17,6 +18,7 @@ pub(in crate::tools) struct WebFetch {
 
 impl BuiltIn for WebFetch {
     const NAME: &str = "web_fetch";
+    const AS_STEP: AsStep = AsStep::unbounded("max_length");
 
     async fn run(self, bench: Bench<'_>, _: &Results) -> Result<Output, Halt> {
         let read = async {

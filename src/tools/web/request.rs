@@ -8,7 +8,7 @@ use serde_json::{Map, json};
 use super::guard;
 use crate::error::Context;
 use crate::llm::Output;
-use crate::tools::{Bench, BuiltIn, Halt, Results, seconds, within};
+use crate::tools::{AsStep, Bench, BuiltIn, Halt, Results, seconds, within};
 
 /// Make an HTTP request.
 #[derive(Deserialize, JsonSchema)]
@@ -25,6 +25,7 @@ pub(in crate::tools) struct HttpRequest {
 
 impl BuiltIn for HttpRequest {
     const NAME: &str = "http_request";
+    const AS_STEP: AsStep = AsStep::taking("body");
 
     async fn run(self, bench: Bench<'_>, _: &Results) -> Result<Output, Halt> {
         let method = self

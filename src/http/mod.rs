@@ -1,5 +1,7 @@
 //! HTTP clients, built on first use, and what every caller needs of a response.
 
+pub(crate) mod html;
+
 use std::net::IpAddr;
 use std::sync::OnceLock;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! Changing a toolset, and with it every applied task that uses it.
+//! Changing a toolset or a specialist, and with it every applied task that uses it.
 
 use std::collections::BTreeSet;
 
@@ -8,43 +8,58 @@ use crate::error::{Error, Result, quoted};
 use crate::workspace::{self, Change, Manifest, Sources, Workspace};
 use crate::{calendar, paths};
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Shared {
+    Toolset,
+    Specialist,
+}
+
 impl Editor<'_> {
     /// With no changes, delete it.
-    pub(super) fn toolset(&self, name: &str, changes: Option<&[Change]>) -> Result<Edited> {
+    pub(super) fn shared(
+        &self,
+        shared: Shared,
+        name: &str,
+        changes: Option<&[Change]>,
+    ) -> Result<Edited> {
+        let kind = if shared == Shared::Toolset { "toolset" } else { "specialist" };
+        let folder = format!("{kind}s");
         let mut sources = Sources::read_shared(self.root);
-        let known: Vec<(String, String)> = sources
-            .named("toolsets")
-            .map(|(name, path)| (name.to_owned(), path.to_owned()))
-            .collect();
+        let known: Vec<(String, String)> =
+            sources.named(&folder).map(|(name, path)| (name.to_owned(), path.to_owned())).collect();
         let file = match known.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
             Some((_, path)) => TaskText::read(self.root, path)?,
             None if changes.is_none() => {
-                return Err(Error::new(format!("no toolset `{name}`"))
+                return Err(Error::new(format!("no {kind} `{name}`"))
                     .hint(crate::error::suggest(name, known.iter().map(|(name, _)| name))));
             }
             None if workspace::id_for(name, |_| false) != name.replace('_', "-") => {
-                return Err(Error::new(format!("`{name}` will not do as a toolset's name"))
+                return Err(Error::new(format!("`{name}` will not do as a {kind}'s name"))
                     .hint("use lower-case letters, digits, `-` and `_`"));
             }
-            None => TaskText::blank(
-                self.root,
-                format!("toolsets/{name}.toml"),
-                workspace::TOOLSET_HEADER,
-            ),
+            None => TaskText::blank(self.root, format!("{folder}/{name}.toml"), kind),
         };
         let bytes = changes.map(|changes| file.patched(changes));
         sources.remove(&file.path);
         bytes.iter().for_each(|bytes| sources.add(&file.path, paths::decode(bytes)));
 
+        let is_shipped = workspace::Specialist::shipped_text(&file.path).is_some();
+        let names_shipped = |task: &crate::store::AppliedTask| {
+            is_shipped
+                && self
+                    .store
+                    .facts(&task.id)
+                    .is_ok_and(|facts| facts.settings.contains_key(&file.path))
+        };
         let users: Vec<_> = self
             .store
             .tasks()?
             .into_iter()
-            .filter(|task| task.manifest.contains_key(&file.path))
+            .filter(|task| task.manifest.contains_key(&file.path) || names_shipped(task))
             .collect();
         let ids: BTreeSet<String> = users.iter().map(|task| task.id.clone()).collect();
-        if bytes.is_none() && !ids.is_empty() {
-            return Err(Error::new(format!("toolset `{name}` is used by {}", quoted(&ids)))
+        if bytes.is_none() && !ids.is_empty() && !is_shipped {
+            return Err(Error::new(format!("{kind} `{name}` is used by {}", quoted(&ids)))
                 .hint("take it out of those tasks first"));
         }
         // The tasks' applied text is used, so that a draft of one stays a draft.
@@ -71,17 +86,22 @@ impl Editor<'_> {
         workspace.config.watch_secrets(&self.store.folder.vault(self.root));
         policy::refuse_secrets(changes.unwrap_or_default())?;
         let mut notes = Vec::new();
-        if bytes.is_some() {
-            policy::check_toolset(&workspace.config, name)?;
+        match shared {
+            _ if bytes.is_none() => {}
+            Shared::Toolset => policy::check_toolset(&workspace.config, name)?,
+            Shared::Specialist => {
+                let specialist = workspace.config.specialists().find(|it| it.path == file.path);
+                let reaches: Vec<_> = specialist.iter().map(|it| &it.reach).collect();
+                policy::permitted(&self.store, self.root, &workspace.config, &reaches, &mut notes)?;
+            }
         }
-        for task in workspace.tasks.values() {
+        let mut files = BTreeSet::new();
+        for task in workspace.tasks.values().filter(|task| files.insert(&task.path)) {
             policy::permitted_tools(&self.store, self.root, &workspace, task, &mut notes)
                 .map_err(|error| error.during(format!("task `{}`", task.id)))?;
         }
         notes.extend(self.commit(ids.clone(), &file, bytes.as_deref(), Some(&workspace))?);
-        notes.extend(
-            (!ids.is_empty()).then(|| format!("this changes the tools of {}", quoted(&ids))),
-        );
+        notes.extend((!ids.is_empty()).then(|| format!("this also changes {}", quoted(&ids))));
         let changed_keys = file.changed_keys(changes.unwrap_or_default());
         Ok(Edited { changed_keys, ..Edited::new(name, file, bytes.as_deref(), notes) })
     }
