@@ -154,12 +154,13 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     decode(&bytes)
 }
 
+pub(crate) fn too_large() -> io::Error {
+    io::Error::new(io::ErrorKind::FileTooLarge, "it is larger than the limit of 1 MiB")
+}
+
 pub(crate) fn decode(bytes: &[u8]) -> io::Result<String> {
     if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(io::Error::new(
-            io::ErrorKind::FileTooLarge,
-            "it is larger than the limit of 1 MiB",
-        ));
+        return Err(too_large());
     }
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     if let Some(at) = text.find(|c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER)) {
@@ -190,4 +191,20 @@ pub(crate) fn hashed_slug(text: &str) -> String {
     let mut readable: String = words.flat_map(|word| [word, "-"]).collect();
     readable.truncate(40);
     format!("{}{}", readable.to_lowercase(), &digest(text)[..10])
+}
+
+/// A number that changes when the file does.
+pub(crate) fn stamp(file: &fs::Metadata) -> i64 {
+    let written =
+        file.modified().ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
+    let stamp = (written.unwrap_or_default().as_nanos() as i64)
+        .wrapping_mul(31)
+        .wrapping_add(file.len() as i64);
+    // A copy can keep the time of writing, and a mended permission changes only this one.
+    #[cfg(unix)]
+    let stamp = {
+        use std::os::unix::fs::MetadataExt;
+        stamp.wrapping_mul(31).wrapping_add(file.ctime() * 1_000_000_000 + file.ctime_nsec())
+    };
+    stamp
 }

@@ -15,6 +15,9 @@ pub(super) struct Args {
     /// Take the workspace's name over from another folder, or carry its state to a new name
     #[arg(long)]
     adopt: bool,
+    /// For `watch`: hold where it must, and print nothing if nothing changes
+    #[arg(long, hide = true)]
+    watched: bool,
 }
 
 pub(super) fn apply(context: &Context, args: Args) -> Result<()> {
@@ -24,7 +27,7 @@ pub(super) fn apply(context: &Context, args: Args) -> Result<()> {
         scope: plan::scope(&args.ids),
         prune: args.prune,
         adopt: args.adopt,
-        edited_file: None,
+        ..Options::default()
     };
     let mut notes = Vec::new();
     if args.adopt {
@@ -32,13 +35,17 @@ pub(super) fn apply(context: &Context, args: Args) -> Result<()> {
         notes.extend(reconcile::rename(&workspace, root, &data_root, &options, calendar::now())?);
     }
     let _lock = reconcile::lock(&location, &data_root)?;
-    let mut report = reconcile::apply(
-        &context.load_and_install(root, || Ok(Sources::read(root)))?,
-        root,
-        &data_root,
-        &options,
-        calendar::now(),
-    )?;
+    let workspace = context.load_and_install(root, || Ok(Sources::read(root)))?;
+    // Asked after the files are read, since git may have begun to change them meanwhile.
+    if args.watched
+        && let Some(reason) = reconcile::hold(root, &context.store()?.installation()?)
+    {
+        return Err(reason);
+    }
+    let mut report = reconcile::apply(&workspace, root, &data_root, &options, calendar::now())?;
+    if args.watched && !report.has_changes() {
+        return Ok(());
+    }
     report.notes.extend(notes);
     plan::print(context, &report, true)
 }

@@ -81,6 +81,10 @@ impl Context {
         Ok(folder)
     }
 
+    pub(super) fn is_from_scheduler(&self) -> bool {
+        self.state.is_some()
+    }
+
     /// The state as it is; none is created.
     pub(super) fn store(&self) -> Result<Store> {
         Store::open_or_empty(self.state()?)

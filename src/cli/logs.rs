@@ -1,10 +1,10 @@
 use std::time::Duration;
 
-use super::output::{self, DIM, styled};
+use super::output::{self, BOLD, DIM, styled};
 use super::{Context, events};
 use crate::calendar;
 use crate::error::{Context as _, Result};
-use crate::record::{Event, LogLine, Status};
+use crate::record::{Event, Execution, LogLine, Status};
 use crate::store::LogReader;
 
 #[derive(clap::Args)]
@@ -14,11 +14,31 @@ pub(super) struct Args {
     /// Keep printing until the run ends
     #[arg(short, long)]
     follow: bool,
+    /// Show the very files that it ran from
+    #[arg(long, conflicts_with = "follow")]
+    files: bool,
 }
 
 pub(super) fn logs(context: &Context, args: &Args) -> Result<()> {
     let store = context.store()?;
-    let id = store.find_execution(&args.execution)?.id;
+    let Execution { id, revision, manifest, .. } = store.find_execution(&args.execution)?;
+    if let Some(commit) = revision.commit.as_ref().filter(|_| !context.json) {
+        let changes = if revision.dirty { ", with uncommitted changes" } else { "" };
+        output::line(styled(DIM, format!("From commit {commit:.12}{changes}.")))?;
+    }
+    if args.files {
+        let mut files = crate::query::files_of(&store, &manifest)?.into_iter();
+        if context.json {
+            let files: std::collections::BTreeMap<_, _> = files.collect();
+            return output::json(
+                &serde_json::json!({"git_commit": revision.commit, "git_dirty": revision.dirty, "files": files}),
+            );
+        }
+        return files.try_for_each(|(path, text)| {
+            output::line(styled(BOLD, format!("==> {path} <==")))
+                .and_then(|()| output::verbatim(&text))
+        });
+    }
     let mut reader = None;
     let mut ended = false;
     loop {

@@ -19,6 +19,7 @@ mod init;
 mod knowledge;
 mod list;
 mod logs;
+mod markdown;
 mod next;
 mod output;
 mod plan;
@@ -63,7 +64,7 @@ enum Command {
     /// Apply and run the example in a scratch folder, leaving the OS alone
     Demo,
     /// Validate the files, offline
-    Check,
+    Check(check::Args),
     /// Show what `apply` would change
     Plan(plan::Args),
     /// Make the scheduler and the database match the files
@@ -72,8 +73,8 @@ enum Command {
     Destroy(destroy::Args),
     /// Write the entries for any scheduler into a folder
     Render(render::Args),
-    /// Fire the schedules of the `builtin` scheduler
-    Watch,
+    /// Apply the files whenever they change, and fire the `builtin` scheduler's tasks
+    Watch(watch::Args),
     /// Rehearse a task from the files as they are, with live progress
     Run(run::Args),
     /// Run the applied version of a task
@@ -150,7 +151,7 @@ pub fn main() -> ExitCode {
 /// Returns the exit code.
 fn dispatch(command: Command, context: &Context) -> Result<u8> {
     match command {
-        Command::Check => return check::check(context),
+        Command::Check(args) => return check::check(context, &args),
         Command::Plan(args) => return plan::plan(context, &args),
         Command::Run(args) => return run::run(context, &args),
         Command::Exec(args) => return exec::exec(context, args),
@@ -166,7 +167,7 @@ fn dispatch(command: Command, context: &Context) -> Result<u8> {
         Command::Apply(args) => apply::apply(context, args),
         Command::Destroy(args) => destroy::destroy(context, &args),
         Command::Render(args) => render::render(context, args),
-        Command::Watch => watch::watch(context),
+        Command::Watch(args) => watch::watch(context, &args),
         Command::Serve => serve::serve(context),
         Command::Import(args) => import::import(context, args),
         Command::Tick => tick::tick(context),

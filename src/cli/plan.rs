@@ -12,19 +12,40 @@ pub(super) struct Args {
     /// Exit with 2 if there are changes
     #[arg(long)]
     exit_code: bool,
+    /// Show what the files change against a git revision, such as origin/main. This needs no state, secret or scheduler
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+    /// `markdown` is for a pull-request comment
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Markdown,
 }
 
 pub(super) fn plan(context: &Context, args: &Args) -> Result<u8> {
     let root = context.root()?;
     let options = Options { scope: scope(&args.ids), ..Options::default() };
-    let report = reconcile::preview(
-        &context.load(&root)?,
-        &root,
-        &paths::data_root()?,
-        &options,
-        calendar::now(),
-    )?;
-    print(context, &report, false)?;
+    let (workspace, now) = (context.load(&root)?, calendar::now());
+    let mut report = match &args.base {
+        Some(base) => reconcile::compare(&workspace, &root, base, now)?,
+        None => reconcile::preview(&workspace, &root, &paths::data_root()?, &options, now)?,
+    };
+    if args.base.is_some() && !args.ids.is_empty() {
+        let is_asked = |task: &str, id: &String| {
+            task.strip_prefix(id).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        report.changes.retain(|change| args.ids.iter().any(|id| is_asked(&change.task, id)));
+    }
+    match args.format {
+        Format::Markdown if !context.json => {
+            output::verbatim(super::markdown::plan(&report).trim_end())
+        }
+        _ => print(context, &report, false),
+    }?;
     Ok(if args.exit_code && report.has_changes() { 2 } else { 0 })
 }
 
@@ -37,13 +58,13 @@ pub(super) fn print(context: &Context, report: &Report, done: bool) -> Result<()
         return output::json(report);
     }
     let how = if report.chosen_automatically { " (chosen by auto)" } else { "" };
-    let mut text = format!(
-        "Workspace {}, scheduler {}{how}\n\n",
-        styled(BOLD, &report.workspace),
-        report.scheduler
+    let against = report.base.as_ref().map_or_else(
+        || format!("scheduler {}{how}", report.scheduler),
+        |base| format!("against {base}"),
     );
+    let mut text = format!("Workspace {}, {against}\n\n", styled(BOLD, &report.workspace));
     for line in &report.general {
-        text += &format!("{} {line}\n", styled(CAUTION, "~"));
+        text += &format!("{} {}\n", styled(CAUTION, "~"), inert(line));
     }
     for change in &report.changes {
         let (style, mark) = match change.action {

@@ -183,6 +183,12 @@ fn runs(store: &Store, now: Timestamp) -> Result<Vec<Finding>> {
             )
         });
     }
+    for alert in store.open_alerts()?.into_iter().filter(|alert| alert.task.is_none()) {
+        findings.push(Finding::problem(
+            "alerts",
+            Error::new(alert.title).hint("`runner tick` and `runner plan` say more"),
+        ));
+    }
     if !failing.is_empty() {
         let error = Error::new(format!("the last run of {} did not succeed", quoted(&failing)))
             .hint("see `runner history`");

@@ -4,6 +4,7 @@ mod file;
 mod policy;
 mod shared;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -12,6 +13,7 @@ use self::file::TaskText;
 pub(crate) use self::shared::Shared;
 use crate::calendar;
 use crate::error::{Error, Result, quoted};
+use crate::git::Git;
 use crate::paths::{self, Location, Origin};
 use crate::reconcile::{self, Options, Scope};
 use crate::store::{AppliedTask, StateFolder, Store};
@@ -222,15 +224,17 @@ impl Editor<'_> {
     /// Write or remove the file and apply the task; if that fails, put the file back. Returns the apply's notes.
     fn commit(
         &self,
-        tasks: std::collections::BTreeSet<String>,
+        tasks: BTreeSet<String>,
         file: &TaskText,
         bytes: Option<&[u8]>,
         workspace: Option<&Workspace>,
     ) -> Result<Vec<String>> {
         file.replace(bytes)?;
-        let Some(workspace) = workspace else { return Ok(Vec::new()) };
+        let Some(workspace) = workspace else {
+            return Ok(self.commit_to_git(&BTreeSet::new(), file, bytes));
+        };
         let options = Options {
-            scope: Scope::Only(tasks),
+            scope: Scope::Only(tasks.clone()),
             edited_file: Some(file.path.clone()),
             ..Options::default()
         };
@@ -241,13 +245,52 @@ impl Editor<'_> {
             &options,
             calendar::now(),
         )
-        .map(|report| report.notes)
+        .map(|report| [report.notes, self.commit_to_git(&tasks, file, bytes)].concat())
         .or_else(|error| {
             file.restore(bytes).map_err(|failure| {
                 failure.during(format!("{error}. And the file could not be put back"))
             })?;
             Err(error)
         })
+    }
+
+    /// With `[git] commit`. The edit stands either way, so a failure is only a note.
+    fn commit_to_git(
+        &self,
+        tasks: &BTreeSet<String>,
+        file: &TaskText,
+        bytes: Option<&[u8]>,
+    ) -> Vec<String> {
+        let Some(config) =
+            self.store.load_shared().ok().map(|it| it.config).filter(|config| config.git.commit)
+        else {
+            return Vec::new();
+        };
+        let verb = if bytes.is_none() {
+            "Delete"
+        } else if file.digest().is_none() {
+            "Add"
+        } else {
+            "Update"
+        };
+        let commit = || {
+            Git::require(self.root)?.commit(
+                &file.path,
+                &format!("{verb} {}\n\nEdited through `runner serve`.", file.path),
+            )?;
+            let revision = config.revision(self.root);
+            let applied =
+                tasks.iter().map(|id| self.store.tasks_of(id)).collect::<Result<Vec<_>>>()?;
+            applied
+                .iter()
+                .flatten()
+                .try_for_each(|task| self.store.set_revision(Some(&task.id), &revision))
+        };
+        commit()
+            .err()
+            .map(|error| format!("the edit is made, but not committed: {error}"))
+            .into_iter()
+            .collect()
     }
 }
 

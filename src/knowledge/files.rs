@@ -66,7 +66,12 @@ pub(super) fn list(
             );
             let source = format!("{}{below}", top.trim_end_matches(['/', '\\']))
                 .replace(std::path::MAIN_SEPARATOR, "/");
-            files.push(File { source, format, stamp: stamp(&metadata), path: entry.into_path() });
+            files.push(File {
+                source,
+                format,
+                stamp: paths::stamp(&metadata),
+                path: entry.into_path(),
+            });
             if cancelled.is_set() {
                 return Err(Error::new("the search was cancelled"));
             }
@@ -85,19 +90,4 @@ fn format_of(path: &Path) -> Option<Format> {
     [(&TEXT[..], Format::Text), (&["html", "htm", "xhtml"], Format::Html), (&["pdf"], Format::Pdf)]
         .into_iter()
         .find_map(|(names, format)| is(names).then_some(format))
-}
-
-fn stamp(file: &std::fs::Metadata) -> i64 {
-    let written =
-        file.modified().ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
-    let stamp = (written.unwrap_or_default().as_nanos() as i64)
-        .wrapping_mul(31)
-        .wrapping_add(file.len() as i64);
-    // A copy can keep the time of writing, and a mended permission changes only this one.
-    #[cfg(unix)]
-    let stamp = {
-        use std::os::unix::fs::MetadataExt;
-        stamp.wrapping_mul(31).wrapping_add(file.ctime() * 1_000_000_000 + file.ctime_nsec())
-    };
-    stamp
 }

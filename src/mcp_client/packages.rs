@@ -184,7 +184,8 @@ impl Installer<'_> {
             .env_clear()
             .envs(Environment::current().for_children())
             .envs(settings);
-        process::succeed(&mut command, &[])
+        process::succeed_within(command, std::time::Duration::from_secs(15 * 60))
+            .map(String::into_bytes)
     }
 }
 

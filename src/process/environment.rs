@@ -41,9 +41,14 @@ const NETWORK: &[&str] = &[
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
 ];
-/// These lead to the keyring and the user's service manager, so children do not get them.
-const SESSION: &[&str] =
-    &["DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "RUNNER_KEYRING"];
+/// These are runner's own, or lead to the keyring and the user's service manager, so children do not get them.
+const SESSION: &[&str] = &[
+    "DBUS_SESSION_BUS_ADDRESS",
+    "XDG_RUNTIME_DIR",
+    "XDG_CONFIG_HOME",
+    "RUNNER_KEYRING",
+    "RUNNER_HOST",
+];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Environment(BTreeMap<String, String>);

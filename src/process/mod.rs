@@ -9,6 +9,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 pub(crate) use self::blocking::{Cancelled, blocking};
 pub(crate) use self::capture::{Finished, capture};
@@ -47,15 +48,38 @@ pub(crate) fn succeed(command: &mut Command, input: &[u8]) -> Result<Vec<u8>> {
     if output.status.success() { Ok(output.stdout) } else { Err(failure(command, &output)) }
 }
 
-pub(crate) fn failure(command: &Command, output: &Output) -> Error {
+/// As [`succeed`], for a program that may hang. It is then ended with all that it has started.
+pub(crate) fn succeed_within(mut command: Command, limit: Duration) -> Result<String> {
+    let name = title(&command);
+    command.env("LC_ALL", "C");
+    // The caller may be driving a runtime of its own.
+    let run = || block_on(capture(command.into(), limit));
+    let done = std::thread::scope(|scope| scope.spawn(run).join())
+        .unwrap_or_else(|_| Err(Error::new("it crashed")));
+    match done.map_err(|error| error.during(format!("`{name}`")))? {
+        Finished { code: Some(0), stdout, .. } => Ok(stdout),
+        Finished { timed_out: true, .. } => {
+            Err(Error::new(format!("`{name}` did not finish in {} seconds", limit.as_secs())))
+        }
+        Finished { stdout, stderr, .. } => Err(Error::new(format!(
+            "`{name}` failed: {}",
+            if stderr.is_empty() { stdout.trim() } else { stderr.trim() }
+        ))),
+    }
+}
+
+fn title(command: &Command) -> String {
     let words = [command.get_program()].into_iter().chain(command.get_args().take(3));
-    let words: Vec<_> = words.map(|word| word.to_string_lossy()).collect();
+    words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ")
+}
+
+pub(crate) fn failure(command: &Command, output: &Output) -> Error {
     let said = String::from_utf8_lossy(if output.stderr.is_empty() {
         &output.stdout
     } else {
         &output.stderr
     });
-    Error::new(format!("`{}` failed ({}): {}", words.join(" "), output.status, said.trim()))
+    Error::new(format!("`{}` failed ({}): {}", title(command), output.status, said.trim()))
 }
 
 #[cfg(windows)]

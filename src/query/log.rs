@@ -3,7 +3,9 @@ use serde_json::{Value, json};
 use super::Page;
 use crate::calendar;
 use crate::error::Result;
+use crate::secrets::redact;
 use crate::store::{LogReader, Store};
+use crate::workspace::{Manifest, Workspace};
 
 /// The longest text in one event; the log itself has the rest.
 const MAX_TEXT_BYTES: usize = 2000;
@@ -38,4 +40,15 @@ fn shorten(value: &mut Value) {
             text.len()
         );
     }
+}
+
+/// The files of a snapshot, without the keys that were written into them.
+pub(crate) fn files_of(store: &Store, manifest: &Manifest) -> Result<Vec<(String, String)>> {
+    let Workspace { config, sources, .. } =
+        Workspace::load_what_is_valid(store.sources(manifest)?, None);
+    config.watch_secrets(&store.folder.vault(&store.folder.owner()?.unwrap_or_default()));
+    Ok(manifest
+        .keys()
+        .filter_map(|path| Some((path.clone(), redact(sources.text(path)?).into_owned())))
+        .collect())
 }

@@ -7,7 +7,7 @@ mod spending;
 mod tasks;
 
 pub(crate) use self::executions::{ExecutionView, History, cancel, history};
-pub(crate) use self::log::log_page;
+pub(crate) use self::log::{files_of, log_page};
 pub(crate) use self::options::{options, server_tools};
 pub(crate) use self::spending::{Total, totals};
 pub(crate) use self::tasks::{TaskFilter, TaskView, list_tasks};

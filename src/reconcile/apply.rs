@@ -10,6 +10,7 @@ use super::plan::{Plan, plan};
 use super::{Report, Scope, entries, forecast, ownership, packages};
 use crate::calendar;
 use crate::error::{Error, Result, count};
+use crate::git::Git;
 use crate::process::Environment;
 use crate::record::Trouble;
 use crate::scheduler::{self, Concern, Site};
@@ -21,6 +22,8 @@ pub(crate) struct Options {
     pub scope: Scope,
     pub prune: bool,
     pub adopt: bool,
+    /// `tick` is applying, in a poorer environment than the one that a person applied from.
+    pub unattended: bool,
     /// A shared file that an edit has written or removed, whether or not a task uses it.
     pub edited_file: Option<String>,
 }
@@ -79,7 +82,19 @@ pub(crate) fn apply(
         store.folder.set_owner(Some(root))?;
     }
     let before = &observed.installation;
+    let is_whole = matches!(options.scope, Scope::All);
+    let machine_zone =
+        before.machine_zone.clone().filter(|_| !records_environment(options, before));
+    let machine_zone =
+        machine_zone.or_else(|| Some(calendar::zone_name(&calendar::machine_zone()?).into()));
     let mut installation = Installation {
+        branch: if is_whole || before.scheduler.is_none() {
+            Git::of(root).map(|git| git.branch())
+        } else {
+            before.branch.clone()
+        },
+        commit: if is_whole { observed.revision.commit.clone() } else { before.commit.clone() },
+        pull: workspace.config.git.pull,
         scheduler: Some(observed.scheduler),
         automatic: plan.report.chosen_automatically,
         former_schedulers: before
@@ -99,17 +114,28 @@ pub(crate) fn apply(
         secret_files: workspace.config.secret_files(),
         command_words: workspace.config.command_words(),
         prices: observed.prices.clone(),
-        timezone: (workspace.config.defaults.zone.clone().or_else(calendar::machine_zone))
-            .map(|zone| calendar::zone_name(&zone).into()),
+        timezone: workspace
+            .config
+            .defaults
+            .zone
+            .as_ref()
+            .map(|zone| calendar::zone_name(zone).into())
+            .or(machine_zone.clone()),
+        machine_zone,
         log_retention_days: workspace.config.log_retention_days,
         has_heartbeat: workspace.config.heartbeat_url.is_some(),
     };
 
     // Entries first: one that is ahead of the database wakes runner for nothing, which is harmless.
     let deferred = change_entries(&plan, &observed, &store)?;
-    if !plan.steps.is_empty() || installation != *before || !deferred.is_empty() {
+    let has_moved_on =
+        is_whole && observed.tasks.values().any(|task| task.revision != observed.revision);
+    if has_moved_on || !plan.steps.is_empty() || installation != *before || !deferred.is_empty() {
         store.durably(|| {
             save_tasks(&plan, workspace, &store, now)?;
+            if has_moved_on {
+                store.set_revision(None, &observed.revision)?;
+            }
             store.save_sources(&installation.shared, &workspace.sources)?;
             store.set_entries_lag(store.entries_lag()? || !deferred.is_empty())?;
             if installation.shared != before.shared {
@@ -198,7 +224,7 @@ fn prepare(
     now: Timestamp,
 ) -> Result<(Plan, Observed)> {
     let scope = &options.scope.with_variants(workspace, store)?;
-    let observed = observe(workspace, root, store, scope, now)?;
+    let observed = observe(workspace, root, store, scope, options.unattended, now)?;
     let mut plan = plan(workspace, &observed, scope)?;
     plan.check_chains(&observed);
     if let Some(path) =
@@ -272,7 +298,7 @@ fn prepare(
 
 /// An MCP client starts runner with a poorer PATH than a shell does, so edits keep the recorded one.
 fn records_environment(options: &Options, before: &Installation) -> bool {
-    matches!(options.scope, Scope::All) || before.scheduler.is_none()
+    (matches!(options.scope, Scope::All) && !options.unattended) || before.scheduler.is_none()
 }
 
 fn unseen_secrets<'a>(

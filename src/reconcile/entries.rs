@@ -133,7 +133,8 @@ pub(super) fn restore(store: &Store, now: Timestamp) -> Result<()> {
             kind,
             &site,
             store.tasks()?.iter(),
-            store.installation()?.has_heartbeat || has_unsent(store)?,
+            store.installation().map(|it| it.has_heartbeat || it.pull.is_some())?
+                || has_unsent(store)?,
         );
         EntryChanges::between(&*scheduler, desired, &scheduler.list()?, |_| true)?
             .carry_out(&*scheduler)

@@ -24,6 +24,14 @@ pub(crate) struct Forecast {
     pub tasks_of_unknown_cost: usize,
 }
 
+impl Forecast {
+    /// Where there is no history to take costs from.
+    pub(super) fn of_runs(schedule: &crate::calendar::Schedule, now: Timestamp) -> Option<Self> {
+        let Rule::Repeat(line) = &schedule.rule else { return None };
+        Some(Self { runs_per_month: line.per_month(now), ..Self::default() })
+    }
+}
+
 /// Add a forecast to each change, the sum of them all, and a note on each model without a price.
 pub(super) fn add(
     report: &mut Report,

@@ -1,6 +1,8 @@
 //! Making the machine match the files: observe, plan, apply.
 
 mod apply;
+mod base;
+mod deploy;
 mod entries;
 mod forecast;
 mod observe;
@@ -11,6 +13,8 @@ mod report;
 mod scope;
 
 pub(crate) use self::apply::{Options, apply, destroy, preview, rename};
+pub(crate) use self::base::compare;
+pub(crate) use self::deploy::{deploy, hold};
 pub(crate) use self::entries::{catch_up_entries, program, site_of};
 pub(crate) use self::ownership::lock;
 pub(crate) use self::packages::install_packages;

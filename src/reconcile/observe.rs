@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{Scope, entries};
 use crate::error::Result;
-use crate::git::{self, Revision};
+use crate::git::Revision;
 use crate::scheduler::{self, Installed, Site};
 use crate::store::{AppliedTask, Installation, Store};
 use crate::workspace::{Facts, Prices, SchedulerKind, Workspace};
@@ -33,6 +33,7 @@ pub(super) fn observe(
     root: &Path,
     store: &Store,
     scope: &Scope,
+    unattended: bool,
     now: Timestamp,
 ) -> Result<Observed> {
     let installation = store.installation()?;
@@ -59,7 +60,10 @@ pub(super) fn observe(
     };
     let program = match scope {
         // An edit over MCP may come from another copy of runner.
-        Scope::Only(_) if workspace.config.program.is_none() && installation.program.exists() => {
+        _ if (unattended || matches!(scope, Scope::Only(_)))
+            && workspace.config.program.is_none()
+            && installation.program.exists() =>
+        {
             installation.program.clone()
         }
         _ => entries::program(&workspace.config, root)?,
@@ -71,8 +75,10 @@ pub(super) fn observe(
             .iter()
             .map(|id| Ok(((*id).clone(), store.facts(id)?)))
             .collect::<Result<_>>()?,
-        revision: if stale.is_empty() { Revision::default() } else { git::revision(root) },
-        needs_tick: workspace.config.heartbeat_url.is_some() || entries::has_unsent(store)?,
+        revision: workspace.config.revision(root),
+        needs_tick: workspace.config.heartbeat_url.is_some()
+            || workspace.config.git.pull.is_some()
+            || entries::has_unsent(store)?,
         prices: installation.prices.renewed(&workspace.config, now),
         host: super::host_name(),
         installed,

@@ -19,6 +19,11 @@ pub(super) fn missing<'a>(
         .filter(|package| installed_program(data_root, package).is_err())
 }
 
+/// Install what is missing, and leave `runner.lock` alone.
+pub(super) fn install_missing(config: &Config, data_root: &Path) -> Result<()> {
+    missing(config, data_root).try_for_each(|package| install(data_root, package).map(drop))
+}
+
 /// Install what is missing, and with `renew` the latest version of a server. True if `runner.lock` has changed.
 pub(crate) fn install_packages(
     config: &Config,

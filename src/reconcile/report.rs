@@ -1,5 +1,6 @@
 //! A plan as people and programs read it.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::Serialize;
@@ -13,6 +14,8 @@ pub(crate) struct Report {
     pub workspace: String,
     pub scheduler: SchedulerKind,
     pub chosen_automatically: bool,
+    /// The git revision that the files are compared with, in place of what is applied.
+    pub base: Option<String>,
     /// Changes that belong to no one task.
     pub general: Vec<String>,
     pub changes: Vec<Change>,
@@ -33,6 +36,8 @@ pub(crate) struct Change {
     pub gains: Vec<String>,
     pub loses: Vec<String>,
     pub remarks: Vec<String>,
+    /// The changed lines of prompts and other texts, by key.
+    pub diffs: BTreeMap<String, String>,
     /// In words.
     pub schedule: Option<String>,
     pub next_run: Option<String>,
@@ -93,22 +98,29 @@ impl Change {
         if self.action == Action::Add {
             return;
         }
-        let keys: std::collections::BTreeSet<_> =
-            old.settings.keys().chain(new.settings.keys()).collect();
-        for key in keys {
-            let [before, after] =
-                [old, new].map(|facts| facts.settings.get(key).map_or("(none)", String::as_str));
-            if before != after {
-                self.details.push(format!("{key}: {before} -> {after}"));
-            }
-        }
+        self.details.extend(differences(&old.settings, &new.settings));
     }
+}
+
+pub(super) fn differences<'a>(
+    old: &'a BTreeMap<String, String>,
+    new: &'a BTreeMap<String, String>,
+) -> impl Iterator<Item = String> {
+    old.keys().chain(new.keys()).collect::<BTreeSet<_>>().into_iter().filter_map(|key| {
+        let [before, after] =
+            [old.get(key), new.get(key)].map(|value| value.map_or("(none)", String::as_str));
+        (before != after).then(|| format!("{key}: {before} -> {after}"))
+    })
 }
 
 impl fmt::Display for Change {
     /// The lines below the task's name.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.details.iter().try_for_each(|line| writeln!(f, "    {line}"))?;
+        for (key, diff) in &self.diffs {
+            writeln!(f, "    {key}:")?;
+            diff.lines().try_for_each(|line| writeln!(f, "      {line}"))?;
+        }
         self.gains.iter().try_for_each(|line| writeln!(f, "    gains {line}"))?;
         self.loses.iter().try_for_each(|line| writeln!(f, "    loses {line}"))?;
         self.remarks.iter().try_for_each(|line| writeln!(f, "    note: {line}"))?;

@@ -47,6 +47,9 @@ pub(crate) enum Trouble<'a> {
     Task(&'a str),
     Channel(&'a str),
     Tick,
+    Deployment,
+    /// What `watch` cannot apply.
+    Files,
 }
 
 impl Trouble<'_> {
@@ -55,6 +58,8 @@ impl Trouble<'_> {
             Self::Task(id) => format!("task {id}"),
             Self::Channel(name) => format!("channel {name}"),
             Self::Tick => "tick".into(),
+            Self::Deployment => "deployment".into(),
+            Self::Files => "files".into(),
         }
     }
 
@@ -63,6 +68,8 @@ impl Trouble<'_> {
             Self::Task(id) => format!("Task {id}"),
             Self::Channel(name) => format!("Channel {name}"),
             Self::Tick => "Starting due tasks".into(),
+            Self::Deployment => "Deployment".into(),
+            Self::Files => "Applying the files".into(),
         }
     }
 }

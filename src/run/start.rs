@@ -13,7 +13,7 @@ use crate::record::{Delivery, Ending, Execution, Reason, Status, Trigger};
 use crate::store::{AppliedTask, Lock, Store, Wanted};
 use crate::tools::Memory;
 use crate::workspace::Workspace;
-use crate::{calendar, git, process};
+use crate::{calendar, process};
 
 pub(crate) struct Request<'a> {
     pub task: &'a str,
@@ -130,7 +130,7 @@ pub(crate) fn rehearse(
     let task = workspace.task(id)?;
     let execution = Execution {
         manifest: task.manifest(&workspace.sources),
-        revision: git::revision(root),
+        revision: workspace.config.revision(root),
         upstream: store.latest_upstream(task.after.as_deref(), true)?,
         ..Execution::new(id, Trigger::Rehearsal, calendar::now())
     };

@@ -72,6 +72,12 @@ pub(crate) struct Installation {
     /// 0 keeps everything.
     pub log_retention_days: u16,
     pub has_heartbeat: bool,
+    /// The zone of the tasks that name none.
+    pub machine_zone: Option<String>,
+    /// Where git was at the last apply of everything.
+    pub branch: Option<String>,
+    pub commit: Option<String>,
+    pub pull: Option<jiff::SignedDuration>,
 }
 
 impl Installation {

@@ -22,6 +22,21 @@ impl Store {
         self.set_setting(chore, &now).map(|()| true)
     }
 
+    /// Since when a condition has held each time that it was looked at. None if it does not now.
+    pub(crate) fn lasting_since(
+        &self,
+        condition: &str,
+        holds: bool,
+        now: Timestamp,
+    ) -> Result<Option<Timestamp>> {
+        let before: Option<Timestamp> = self.setting::<Option<_>>(condition)?.flatten();
+        let since = holds.then(|| before.unwrap_or(now));
+        if since != before {
+            self.set_setting(condition, &since)?;
+        }
+        Ok(since)
+    }
+
     pub(crate) fn prune(&self, cutoff: Timestamp) -> Result<()> {
         let sql = "DELETE FROM executions WHERE status IN ('Skipped', 'Missed') AND started_at < ?";
         let folder = self.folder.logs();

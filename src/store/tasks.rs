@@ -157,6 +157,12 @@ task.after,
         .map(drop)
     }
 
+    /// Say that one task, or with None each, is as this revision has it.
+    pub(crate) fn set_revision(&self, task: Option<&str>, revision: &Revision) -> Result<()> {
+        let sql = "UPDATE tasks SET git_commit = ?2, git_dirty = ?3 WHERE (?1 IS NULL OR id = ?1) AND (git_commit IS NOT ?2 OR git_dirty != ?3)";
+        self.execute(sql, (task, &revision.commit, revision.dirty)).map(drop)
+    }
+
     /// Its history stays, and so do its claims, in case it comes back.
     pub(crate) fn remove_task(&self, id: &str) -> Result<()> {
         self.execute("DELETE FROM tasks WHERE id = ?", [id]).map(drop)

@@ -10,15 +10,39 @@ use crate::record::{Execution, Message, Reason, Status, Trigger, Trouble};
 /// A minute short of a day, since a daily task does not start on the same second each time.
 const REMINDER: SignedDuration = SignedDuration::from_mins(24 * 60 - 1);
 
+/// Something that has been failing since its alert.
+pub(crate) struct OpenAlert {
+    pub title: String,
+    pub since: Timestamp,
+    pub task: Option<String>,
+    alerted_at: Timestamp,
+}
+
+impl OpenAlert {
+    fn read(row: &rusqlite::Row) -> rusqlite::Result<Self> {
+        let time = |column| row.get::<_, Time>(column).map(|time| time.0);
+        Ok(Self {
+            title: row.get("title")?,
+            since: time("since")?,
+            task: row.get("task")?,
+            alerted_at: time("alerted_at")?,
+        })
+    }
+}
+
 impl Store {
     pub(crate) fn raise(&self, trouble: Trouble, alert: Message, now: Timestamp) -> Result<()> {
         self.atomically(|| {
             let (since, alert) = match self.trouble(trouble)? {
                 None => (now, alert),
-                Some((_, alerted_at, _)) if now.duration_since(alerted_at).abs() < REMINDER => {
-                    return Ok(());
+                // Whoever pushes a second bad revision must not take silence for success.
+                Some(open)
+                    if matches!(trouble, Trouble::Deployment) && open.title != alert.title =>
+                {
+                    (open.since, alert)
                 }
-                Some((since, ..)) => (since, alert.reminder(since)),
+                Some(open) if now.duration_since(open.alerted_at).abs() < REMINDER => return Ok(()),
+                Some(open) => (open.since, alert.reminder(open.since)),
             };
             self.execute(
                 "REPLACE INTO troubles VALUES (?, ?, ?, ?, ?)",
@@ -34,7 +58,7 @@ impl Store {
             return Ok(());
         }
         self.atomically(|| {
-            let Some((since, _, task)) = self.trouble(trouble)? else { return Ok(()) };
+            let Some(OpenAlert { since, task, .. }) = self.trouble(trouble)? else { return Ok(()) };
             let avoid = if let Trouble::Channel(name) = trouble { Some(name.into()) } else { None };
             self.forget_trouble(trouble)?;
             self.enqueue(
@@ -49,13 +73,15 @@ impl Store {
         self.execute("DELETE FROM troubles WHERE key = ?", [trouble.key()]).map(drop)
     }
 
-    /// Since when it has been failing, when that was last said, and the task concerned.
-    fn trouble(&self, trouble: Trouble) -> Result<Option<(Timestamp, Timestamp, Option<String>)>> {
-        let sql = "SELECT since, alerted_at, task FROM troubles WHERE key = ?";
-        let read = |row: &rusqlite::Row| {
-            Ok((row.get::<_, Time>(0)?.0, row.get::<_, Time>(1)?.0, row.get(2)?))
-        };
-        Ok(self.rows(sql, [trouble.key()], read)?.pop())
+    fn trouble(&self, trouble: Trouble) -> Result<Option<OpenAlert>> {
+        Ok(self
+            .rows("SELECT * FROM troubles WHERE key = ?", [trouble.key()], OpenAlert::read)?
+            .pop())
+    }
+
+    /// Oldest first.
+    pub(crate) fn open_alerts(&self) -> Result<Vec<OpenAlert>> {
+        self.rows("SELECT * FROM troubles ORDER BY since", [], OpenAlert::read)
     }
 
     /// Raise or resolve a task's alert, in the transaction that records how its run ended.

@@ -75,3 +75,17 @@ pub(crate) fn resume_followers(
     };
     crate::run::start_followers(store, None, |task| is_idle(task) && may_start(task))
 }
+
+/// With `[git] pull`, deploy what has been pushed, if that was last tried at least its period less `leeway` ago. Returns the commit.
+pub(crate) fn pull(
+    store: &Store,
+    now: Timestamp,
+    leeway: jiff::SignedDuration,
+) -> Result<Option<String>> {
+    match store.installation()?.pull.zip(store.folder.owner()?) {
+        Some((period, root)) if store.take_turn("pull", period.saturating_sub(leeway), now)? => {
+            reconcile::deploy(store, &root, now)
+        }
+        _ => Ok(None),
+    }
+}

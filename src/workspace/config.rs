@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use jiff::tz::TimeZone;
 
+use super::checkout::GitSettings;
 use super::document::Document;
 use super::files::{ConfigFile, DefaultsFile};
 use super::named::Named;
@@ -44,6 +45,7 @@ pub(crate) struct Config {
     /// Read only if one is asked for.
     shipped_specialists: OnceLock<Named<Specialist>>,
     pub lock: Lock,
+    pub git: GitSettings,
     /// The tools that edits over MCP may not grant.
     pub deny: Vec<Pattern>,
 }
@@ -122,6 +124,7 @@ impl Config {
             servers,
             folders: Named::check("folder", file.folders, unreadable, doc, Folder::check),
             web: Arc::new(Web::check(file.web, doc)),
+            git: GitSettings::check(file.git, doc),
             tools,
             toolsets,
             lock,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Model, Step, Task};
+use super::{Config, Model, Sources, Step, Task};
 use crate::calendar::{self, CatchUp, Rule};
 use crate::{http, paths};
 
@@ -23,7 +23,88 @@ impl Facts {
     }
 }
 
+impl Config {
+    /// Its settings that belong to no task.
+    pub(crate) fn facts(&self) -> BTreeMap<String, String> {
+        let deny: Vec<&str> = self.deny.iter().map(|pattern| pattern.0.as_str()).collect();
+        let own = [
+            ("name", Some(self.name.clone())),
+            ("scheduler", Some(self.scheduler.to_string())),
+            ("program", self.program.clone()),
+            (
+                "fallback_channel",
+                self.fallback_channel.as_ref().map(|channel| channel.name.clone()),
+            ),
+            ("heartbeat_url", self.heartbeat_url.as_ref().map(|url| url.describe())),
+            ("log_retention_days", Some(self.log_retention_days.to_string())),
+            ("defaults.cost_budget", Some(self.defaults.cost_budget.to_string())),
+            ("defaults.token_budget", Some(self.defaults.token_budget.to_string())),
+            ("limits.max_parallel_runs", Some(self.max_parallel_runs.to_string())),
+            ("limits.daily_cost_budget", Some(self.daily_cost_budget.to_string())),
+            ("limits.daily_token_budget", Some(self.daily_token_budget.to_string())),
+            ("serve.deny", Some(format!("[{}]", deny.join(", ")))),
+            ("git.pull", self.git.pull.map(|period| format!("{period:#}"))),
+            ("git.commit", Some(self.git.commit.to_string())),
+        ];
+        let mut facts: BTreeMap<String, String> =
+            own.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect();
+        // An edit over MCP may name any of these, also one that no task uses yet.
+        facts.extend(self.models.iter().map(|it| (format!("models.{}", it.name), destination(it))));
+        facts.extend(self.servers.iter().map(|it| (format!("servers.{}", it.name), it.describe())));
+        facts.extend(self.channels.iter().map(|it| (format!("channels.{}", it.name), it.target())));
+        facts.extend(self.folders.iter().map(|it| {
+            (format!("folders.{}", it.name), format!("{}, write = {}", it.path, it.write))
+        }));
+        facts.extend(
+            self.knowledge.iter().map(|it| (format!("knowledge.{}", it.name), it.paths.join(", "))),
+        );
+        facts
+    }
+}
+
 impl Task {
+    /// The whole of the texts that its facts give in brief, under the same keys.
+    pub(crate) fn texts(&self, sources: &Sources) -> BTreeMap<String, String> {
+        let mut texts: BTreeMap<String, String> = self
+            .includes
+            .iter()
+            .map(|(name, text)| (format!("prompts/{name}"), text.to_string()))
+            .collect();
+        texts.extend(self.report.clone().map(|text| ("report".into(), text)));
+        texts.extend(self.steps.all.iter().map(|step| {
+            let Step { name, tool, args, optional, items, key, limit, .. } = step;
+            let rest = serde_json::json!({"optional": optional, "items": items, "key": key, "limit": limit});
+            (format!("context.{name}"), format!("{tool} {args}\n{rest}"))
+        }));
+        if let Some(agent) = &self.agent {
+            texts.insert("prompt".into(), agent.prompt.clone());
+            texts.extend(
+                (agent.system_prompt != super::prompts::BUILT_IN_SYSTEM)
+                    .then(|| ("system_prompt".into(), agent.system_prompt.clone())),
+            );
+            texts.extend(
+                agent
+                    .output_schema
+                    .as_ref()
+                    .map(|schema| ("output_schema".into(), format!("{:#}", schema.json))),
+            );
+            for specialist in agent.reach.team() {
+                texts.extend(
+                    sources
+                        .text(&specialist.path)
+                        .map(|text| (specialist.path.clone(), text.to_string())),
+                );
+                texts.extend(
+                    specialist
+                        .includes
+                        .iter()
+                        .map(|(name, text)| (format!("prompts/{name}"), text.to_string())),
+                );
+            }
+        }
+        texts
+    }
+
     pub(crate) fn facts(&self) -> Facts {
         let mut facts = Facts::default();
         let mut set = |key: &str, value: String| facts.settings.insert(key.to_owned(), value);

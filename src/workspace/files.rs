@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::channel_file::ChannelFile;
+use super::checkout::GitFile;
 use super::knowledge::KnowledgeFile;
 use super::model::Provider;
 use super::places::{FolderFile, WebFile};
@@ -67,6 +68,9 @@ pub(super) struct ConfigFile {
     /// Settings of the web tools.
     #[serde(default)]
     pub web: WebFile,
+    /// What runner does with git by itself.
+    #[serde(default)]
+    pub git: GitFile,
     /// Bounds on what `runner serve` may create or change.
     #[serde(default)]
     pub serve: ServeFile,

@@ -4,6 +4,7 @@ mod agent;
 mod chains;
 mod channel;
 mod channel_file;
+mod checkout;
 mod config;
 mod declared;
 mod document;
@@ -54,7 +55,7 @@ pub(crate) use self::problem::{Problem, Problems};
 pub(crate) use self::prompts::{PastRun, StepResult, TaskInfo, Values};
 pub(crate) use self::reach::{Reach, Rule};
 pub(crate) use self::server::{OAuth, Program, Server, Transport};
-pub(crate) use self::sources::{Manifest, Sources, file_id, id_for, is_definition, task_id};
+pub(crate) use self::sources::{Manifest, Sources, Stamp, file_id, id_for, is_definition, task_id};
 pub(crate) use self::specialist::Specialist;
 pub(crate) use self::step::{Step, Steps};
 pub(crate) use self::task::Task;
@@ -84,6 +85,12 @@ impl Workspace {
         sources: Sources,
         machine_zone: Option<&TimeZone>,
     ) -> Result<Self, Problems> {
+        let workspace = Self::load_what_is_valid(sources, machine_zone);
+        if workspace.warnings.errors() > 0 { Err(workspace.warnings) } else { Ok(workspace) }
+    }
+
+    /// Only for comparing: its `warnings` may hold errors, and its tasks may then be incomplete.
+    pub(crate) fn load_what_is_valid(sources: Sources, machine_zone: Option<&TimeZone>) -> Self {
         let mut problems = sources.problems();
         let config = Config::load(&sources, &mut problems);
         let mut tasks = BTreeMap::new();
@@ -113,11 +120,7 @@ impl Workspace {
             chains::check(&tasks, &sources, &mut problems);
         }
         problems.sort();
-        if problems.errors() > 0 {
-            Err(problems)
-        } else {
-            Ok(Self { config, tasks, sources, warnings: problems })
-        }
+        Self { config, tasks, sources, warnings: problems }
     }
 
     /// Set vars from `KEY=VALUE`, for one run of a task.

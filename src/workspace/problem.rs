@@ -58,6 +58,15 @@ impl Problem {
         problem
     }
 
+    pub(crate) fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
+    /// `file:line`.
+    pub(crate) fn place(&self) -> String {
+        self.line.map_or(self.file.clone(), |line| format!("{}:{line}", self.file))
+    }
+
     pub(super) fn into_warning(self) -> Self {
         Self { severity: Severity::Warning, ..self }
     }
@@ -127,7 +136,7 @@ impl Problems {
     }
 
     pub(crate) fn errors(&self) -> usize {
-        self.iter().filter(|problem| problem.severity == Severity::Error).count()
+        self.iter().filter(|problem| problem.is_error()).count()
     }
 }
 

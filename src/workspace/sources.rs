@@ -1,6 +1,7 @@
 //! The text of a workspace's files, wherever it came from.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -9,6 +10,7 @@ use walkdir::WalkDir;
 
 use super::{Lock, Problem, Problems, no_such_task};
 use crate::error::{Error, Result};
+use crate::git::{Content, Git};
 use crate::paths::{self, CONFIG_FILE};
 
 const MAX_DEPTH: usize = 16;
@@ -26,6 +28,12 @@ pub(crate) struct Sources {
     pub(super) is_whole: bool,
 }
 
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Stamp {
+    pub files: usize,
+    sum: u64,
+}
+
 #[derive(Clone)]
 struct Source {
     text: Arc<str>,
@@ -37,6 +45,47 @@ impl Sources {
         let mut sources = Self::read_shared(root);
         sources.read_folder(root, "tasks");
         Self { is_whole: true, ..sources }
+    }
+
+    /// The workspace as a commit has it.
+    pub(crate) fn at(git: &Git, root: &Path, commit: &str) -> Result<Self> {
+        let mut sources = Self { is_whole: true, ..Self::default() };
+        for (path, content) in
+            git.files(commit, |path| is_definition(Path::new(path)) && !is_ignored(path))?
+        {
+            match content {
+                Content::Elsewhere if root.join(&path).is_dir() => sources.read_folder(root, &path),
+                _ if !is_read(&path) => {}
+                Content::Elsewhere => sources.add(&path, paths::read_text(&root.join(&path))),
+                Content::Bytes(bytes) => sources.add(&path, paths::decode(&bytes)),
+                Content::TooLarge => sources.add(&path, Err(paths::too_large())),
+            }
+        }
+        if sources.text(CONFIG_FILE).is_none() {
+            sources.add(CONFIG_FILE, Err(io::ErrorKind::NotFound.into()));
+        }
+        Ok(sources)
+    }
+
+    pub(crate) fn folders() -> impl Iterator<Item = &'static str> {
+        SHARED_FOLDERS.into_iter().chain(["tasks"])
+    }
+
+    /// A cheap sign of the definitions' state, from their metadata alone.
+    pub(crate) fn stamp(root: &Path) -> Stamp {
+        let mut unread = Problems::default();
+        let all = Self::folders().flat_map(|folder| list(root, folder, &mut unread));
+        let mut stamp = Stamp::default();
+        for path in
+            all.chain([CONFIG_FILE, Lock::FILE].map(String::from)).filter(|path| is_read(path))
+        {
+            let Ok(file) = root.join(&path).metadata() else { continue };
+            stamp.files += 1;
+            stamp.sum ^= BuildHasherDefault::<DefaultHasher>::default()
+                .hash_one((path, paths::stamp(&file)));
+        }
+        stamp.sum ^= unread.errors() as u64;
+        stamp
     }
 
     /// The files that any task may depend on, and no task.
@@ -69,9 +118,10 @@ impl Sources {
 
     fn read_folder(&mut self, root: &Path, folder: &str) {
         for path in list(root, folder, &mut self.unread) {
-            if folder == "prompts" || name_in(folder, &path).is_some() {
+            if is_read(&path) {
                 self.add(&path, paths::read_text(&root.join(&path)));
-            } else if folder != "tools"
+            } else if !folder.starts_with("tools/")
+                && folder != "tools"
                 && [".toml.txt", ".yaml", ".yml"]
                     .iter()
                     .any(|ending| path.to_lowercase().ends_with(ending))
@@ -131,7 +181,7 @@ impl Sources {
 
     /// The definitions, and their folders, that are symbolic links.
     pub(crate) fn linked_paths(root: &Path) -> Vec<PathBuf> {
-        let tops = SHARED_FOLDERS.into_iter().chain(["tasks", CONFIG_FILE, Lock::FILE]);
+        let tops = Sources::folders().chain([CONFIG_FILE, Lock::FILE]);
         let all = tops
             .flat_map(|top| {
                 WalkDir::new(root.join(top)).follow_root_links(false).max_depth(MAX_DEPTH)
@@ -169,8 +219,23 @@ pub(crate) fn file_id(manifest: &Manifest) -> Option<&str> {
 /// Whether a path within the workspace is, or would be, one of the files that the loader reads.
 pub(crate) fn is_definition(relative: &Path) -> bool {
     let top = relative.iter().next().unwrap_or_default();
-    let mut tops = SHARED_FOLDERS.into_iter().chain(["tasks", CONFIG_FILE, Lock::FILE]);
+    let mut tops = Sources::folders().chain([CONFIG_FILE, Lock::FILE]);
     tops.any(|name| top.eq_ignore_ascii_case(name))
+}
+
+/// Whether the loader reads the file at this path.
+pub(super) fn is_read(path: &str) -> bool {
+    let is_in_folder = path.starts_with("prompts/")
+        || Sources::folders().any(|folder| name_in(folder, path).is_some());
+    (is_in_folder && !is_ignored(path)) || [CONFIG_FILE, Lock::FILE].contains(&path)
+}
+
+/// Hidden files, and what editors and file managers leave behind.
+fn is_ignored(path: &str) -> bool {
+    path.contains("/.")
+        || path.ends_with(['~', '#'])
+        || path.ends_with("/Thumbs.db")
+        || path.ends_with("/desktop.ini")
 }
 
 fn name_in<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
@@ -189,12 +254,6 @@ fn list(root: &Path, folder: &str, problems: &mut Problems) -> Vec<String> {
             .unwrap_or(path)
             .to_string_lossy()
             .replace(std::path::MAIN_SEPARATOR, "/")
-    };
-    let is_ignored = |path: &str| {
-        path.contains("/.")
-            || path.ends_with(['~', '#'])
-            || path.ends_with("/Thumbs.db")
-            || path.ends_with("/desktop.ini")
     };
     let mut found = Vec::new();
     let walk = WalkDir::new(&top).follow_links(true).max_depth(MAX_DEPTH).into_iter();
