@@ -20,6 +20,7 @@ pub(crate) enum Kind {
     InvalidFiles,
     /// Only a person can renew a login.
     NeedsLogin,
+    BudgetSpent,
     NoSuchTask,
     AlreadyRunning,
     ClosedPipe,

@@ -9,6 +9,8 @@ use sha2::{Digest, Sha256};
 use crate::error::{Context, Error, Result};
 
 pub(crate) const CONFIG_FILE: &str = "runner.toml";
+/// The start of the name of a file that is still being written.
+pub(crate) const UNFINISHED: &str = ".runner-unfinished-";
 pub(crate) const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// A workspace's folder, and how it was chosen.
@@ -116,7 +118,7 @@ pub(crate) fn write_atomic(path: &Path, bytes: &[u8], mode: Access) -> Result<()
             #[cfg(unix)]
             builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644));
         }
-        let mut file = builder.prefix(".runner").tempfile_in(path.parent().unwrap_or(path))?;
+        let mut file = builder.prefix(UNFINISHED).tempfile_in(path.parent().unwrap_or(path))?;
         file.write_all(bytes)?;
         if let Ok(old) = fs::metadata(path) {
             file.as_file().set_permissions(old.permissions())?;

@@ -23,8 +23,8 @@ pub(crate) trait Ledger {
     /// other runs hold, and make `decide`'s answer this run's hold.
     fn hold(&self, decide: &mut dyn FnMut(Amount, Amount) -> Amount) -> Result<()>;
 
-    /// Book a reply. `held` is what this run's other calls still hold.
-    fn settle(&self, usage: &Usage, held: Amount) -> Result<()>;
+    /// Book a reply, or the `presumed` cost of a call that got none. `held` is what this run's other calls still hold.
+    fn settle(&self, usage: &Usage, presumed: Amount, held: Amount) -> Result<()>;
 }
 
 pub(crate) struct Budget<'a> {
@@ -33,9 +33,9 @@ pub(crate) struct Budget<'a> {
     prices: &'a Prices,
     ledger: &'a dyn Ledger,
     spent: Cell<Usage>,
-    /// The worst cases of this run's calls under way. One that is cut off never leaves.
+    /// The worst cases of this run's calls: those under way, and those that were cut off.
     held: Cell<Usage>,
-    calls_under_way: Cell<u32>,
+    presumed: Cell<Usage>,
 }
 
 /// Leave to make one call.
@@ -43,13 +43,18 @@ pub(super) struct Allowance<'a> {
     pub max_tokens: u32,
     /// The ending if the reply turns out to need more.
     pub shortened_by: Option<Ending>,
-    worst: Usage,
-    calls_under_way: &'a Cell<u32>,
+    /// None once it is settled.
+    worst: Option<Usage>,
+    budget: &'a Budget<'a>,
 }
 
 impl Drop for Allowance<'_> {
+    /// The call was cut off, and the provider may bill it all the same.
     fn drop(&mut self) {
-        self.calls_under_way.update(|calls| calls - 1);
+        if let Some(worst) = self.worst {
+            self.budget.presumed.update(|presumed| presumed + worst);
+            self.budget.release(worst, &Usage::default(), worst.charged());
+        }
     }
 }
 
@@ -69,8 +74,8 @@ impl<'a> Budget<'a> {
         prices: &'a Prices,
         ledger: &'a dyn Ledger,
     ) -> Self {
-        let (spent, held, calls_under_way) = Default::default();
-        Self { of_run, of_day, prices, ledger, spent, held, calls_under_way }
+        let (spent, held, presumed) = Default::default();
+        Self { of_run, of_day, prices, ledger, spent, held, presumed }
     }
 
     pub(crate) fn spent(&self) -> Usage {
@@ -146,23 +151,18 @@ impl<'a> Budget<'a> {
             shortened_by => {
                 let worst = worst(affordable);
                 self.held.update(|held| held + worst);
-                self.calls_under_way.update(|calls| calls + 1);
                 Ok(Allowance {
                     max_tokens: affordable as u32,
                     shortened_by,
-                    worst,
-                    calls_under_way: &self.calls_under_way,
+                    worst: Some(worst),
+                    budget: self,
                 })
             }
         })
     }
 
     fn limits(&self, day: Amount, others: Amount) -> [Limit; 4] {
-        let (mut spent, mut held, mut day) = (self.spent(), self.held.get(), day);
-        if self.calls_under_way.get() == 0 {
-            // What is held now was cut off, and will never be settled.
-            (spent, day, held) = (spent + held, day + held.charged(), Usage::default());
-        }
+        let (spent, held) = (self.spent() + self.presumed.get(), self.held.get());
         let (of_run, of_day, all_held) = (self.of_run, self.of_day, others + held.charged());
         let limit = |reason, most, used, held| Limit { reason, most, used, held };
         [
@@ -184,15 +184,19 @@ impl<'a> Budget<'a> {
     }
 
     /// Replace a reservation by what the call took, which is nothing if it was refused.
-    pub(super) fn settle(&self, allowance: Allowance, model: &Model, tokens: Tokens) -> Usage {
+    pub(super) fn settle(&self, mut allowance: Allowance, model: &Model, tokens: Tokens) -> Usage {
         let usage = self.price(model, tokens);
         self.spent.update(|spent| spent + usage);
-        self.held.update(|held| held.less(allowance.worst));
+        self.release(allowance.worst.take().unwrap_or_default(), &usage, Amount::default());
+        usage
+    }
+
+    fn release(&self, worst: Usage, usage: &Usage, presumed: Amount) {
+        self.held.update(|held| held.less(worst));
         // The reply is paid for, so it is used. The hold then stays, and the next call fails if this lasts.
-        if let Err(error) = self.ledger.settle(&usage, self.held.get().charged()) {
+        if let Err(error) = self.ledger.settle(usage, presumed, self.held.get().charged()) {
             tracing::warn!("{error}");
         }
-        usage
     }
 
     fn price(&self, model: &Model, tokens: Tokens) -> Usage {

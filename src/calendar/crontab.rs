@@ -94,11 +94,14 @@ impl Crontab {
     }
 
     /// The mean over the coming year.
-    pub(crate) fn per_month(&self, now: jiff::Timestamp) -> f64 {
+    pub(crate) fn days_per_month(&self, now: jiff::Timestamp) -> f64 {
         let today = jiff::tz::TimeZone::UTC.to_datetime(now).date();
         let year = std::iter::successors(Some(today), |day| day.tomorrow().ok()).take(365);
-        let days = year.filter(|day| self.matches_date(*day)).count();
-        (days * self.hours.len() * self.minutes.len()) as f64 / 12.0
+        year.filter(|day| self.matches_date(*day)).count() as f64 / 12.0
+    }
+
+    pub(crate) fn per_day(&self) -> f64 {
+        (self.hours.len() * self.minutes.len()) as f64
     }
 
     pub(crate) fn matches_date(&self, date: Date) -> bool {

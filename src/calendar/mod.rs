@@ -9,6 +9,8 @@ mod words;
 #[cfg(test)]
 pub(crate) mod tests;
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use jiff::tz::{AmbiguousOffset, TimeZone};
@@ -119,6 +121,32 @@ pub(crate) fn now() -> Timestamp {
 }
 
 pub(crate) fn zone(name: &str) -> Result<TimeZone> {
+    thread_local!(static KNOWN: RefCell<HashMap<String, TimeZone>> = RefCell::default());
+    if let Some(zone) = KNOWN.with_borrow(|known| known.get(name).cloned()) {
+        return Ok(zone);
+    }
+    let zone = read_zone(name).map_or_else(|| find_zone(name), Ok)?;
+    KNOWN.with_borrow_mut(|known| known.insert(name.into(), zone.clone()));
+    Ok(zone)
+}
+
+/// jiff lists the system's whole zone folder before its first look-up, which is a tenth of a short run.
+fn read_zone(name: &str) -> Option<TimeZone> {
+    if name == "UTC" {
+        return Some(TimeZone::UTC);
+    }
+    let is_usual = cfg!(target_os = "linux")
+        && std::env::var_os("TZDIR").is_none()
+        && !name.contains('.')
+        && name.starts_with(char::is_uppercase);
+    TimeZone::tzif(
+        name,
+        &std::fs::read(format!("/usr/share/zoneinfo/{}", is_usual.then_some(name)?)).ok()?,
+    )
+    .ok()
+}
+
+fn find_zone(name: &str) -> Result<TimeZone> {
     TimeZone::get(name).map_err(|_| {
         let city = format!(
             "/{}",

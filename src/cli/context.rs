@@ -81,6 +81,16 @@ impl Context {
         Ok(folder)
     }
 
+    /// For an unattended command that has failed before anything could be recorded.
+    pub(super) fn tell_of_failure(&self, task: Option<&str>, error: &Error) {
+        let folder = self.state.clone().map(StateFolder::at).map_or_else(|| self.state(), Ok);
+        if let Err(error) =
+            folder.and_then(|folder| crate::run::could_not_start(&folder, task, error))
+        {
+            tracing::info!("no alert could be sent: {error}");
+        }
+    }
+
     pub(super) fn is_from_scheduler(&self) -> bool {
         self.state.is_some()
     }

@@ -28,6 +28,15 @@ fn plain_id(text: &str) -> Result<String, &'static str> {
 }
 
 pub(super) fn exec(context: &Context, args: Args) -> Result<u8> {
+    let (id, is_unattended) = (args.id.clone(), args.scheduled);
+    start(context, args).inspect_err(|error| {
+        if is_unattended && error.kind != Kind::NoSuchTask {
+            context.tell_of_failure(Some(&id), error);
+        }
+    })
+}
+
+fn start(context: &Context, args: Args) -> Result<u8> {
     let store = context.store_unattended(args.scheduled)?;
     let request = Request {
         task: &args.id,
@@ -52,27 +61,8 @@ pub(super) fn exec(context: &Context, args: Args) -> Result<u8> {
         tracing::debug!(task = args.id, "nothing is due");
         return Ok(0);
     };
-    let (mut last, code) = (Some(execution.id.clone()), finish(context, &store, execution));
-    let mut followers = Vec::new();
-    while let Some(leader) = last {
-        followers.extend(
-            run::start_followers(&store, Some(&leader), |_| true)
-                .inspect_err(|error| tracing::warn!("{error}"))
-                .unwrap_or_default(),
-        );
-        // A turn that came while the task ran found it locked.
-        let has_turn = store.next_turn(&args.id, calendar::now()).is_ok_and(|turn| turn.is_some());
-        let again = || {
-            run::exec(
-                &store,
-                Request { task: &args.id, if_due: true, execution_id: None, vars: &[] },
-                &|_| {},
-            )
-            .ok()?
-        };
-        last = has_turn.then(again).flatten().map(|run| run.id);
-    }
-    run::wait_for(followers);
+    let code = finish(context, &store, execution.clone());
+    run::follow_up(&store, execution).unwrap_or_else(|error| tracing::warn!("{error}"));
     Ok(code)
 }
 

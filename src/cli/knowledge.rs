@@ -1,4 +1,3 @@
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -7,7 +6,7 @@ use serde_json::{Value, json};
 use super::Context;
 use super::output::{self, BOLD, CAUTION, DIM, inert, styled};
 use crate::error::{Error, Result, count, quoted};
-use crate::knowledge::{self, Progress};
+use crate::knowledge;
 use crate::process;
 use crate::run::{self, Home};
 use crate::store::Store;
@@ -103,11 +102,8 @@ fn index(context: &Context, config: &Config, name: Option<&str>) -> Result<()> {
         let changes = run::with_budget(&store, config, "(knowledge)", |pay| {
             process::block_on(async {
                 let library = home.library(&base).await?;
-                let changes = library.refresh(&show_progress).await?;
-                Ok(knowledge::Changes {
-                    embedded: library.embed(pay, &show_progress).await?,
-                    ..changes
-                })
+                let changes = library.refresh().await?;
+                Ok(knowledge::Changes { embedded: library.embed(pay).await?, ..changes })
             })
         })?;
         let held = knowledge::summary(&base, &store.folder)?;
@@ -136,18 +132,6 @@ fn index(context: &Context, config: &Config, name: Option<&str>) -> Result<()> {
     if context.json { output::json(&all) } else { Ok(()) }
 }
 
-fn show_progress(progress: Progress) {
-    let (what, done, of) = match progress {
-        Progress::Read { done, of } => ("Reading files", done, of),
-        Progress::Embedded { done, of } => ("Embedding chunks", done, of),
-    };
-    if std::io::stderr().is_terminal() {
-        eprint!("\r{what}: {done} of {of}{}", if done == of { "\n" } else { "" });
-    } else if done > 0 && done < of {
-        output::aside(format!("{what}: {done} of {of}"));
-    }
-}
-
 fn search(
     context: &Context,
     config: &Config,
@@ -170,7 +154,7 @@ fn search(
                     "This searches the index as it stands; `runner knowledge index` takes in changed files.",
                 ));
             } else {
-                library.refresh(&show_progress).await?;
+                library.refresh().await?;
             }
             library.search(query, limit, pay).await
         })

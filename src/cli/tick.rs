@@ -1,13 +1,19 @@
 use jiff::SignedDuration;
 
 use super::{Context, output};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::{calendar, run, tick};
 
 pub(super) fn tick(context: &Context) -> Result<()> {
-    let store = context.store_unattended(false)?;
+    let tell = |error: &Error| {
+        if context.is_from_scheduler() {
+            context.tell_of_failure(None, error);
+        }
+    };
+    let store = context.store_unattended(false).inspect_err(tell)?;
     let started = tick::tick(&store, calendar::now(), |_, _| true);
-    let followers = tick::resume_followers(&store, |_| true)?;
+    let mut followers = run::Followers::default();
+    let resumed = followers.start(&store, None, |_| true);
     // A person who runs this wants it to look now. A scheduler's ticks are five minutes apart, more or less.
     let leeway = if context.is_from_scheduler() {
         SignedDuration::from_secs(270)
@@ -16,9 +22,9 @@ pub(super) fn tick(context: &Context) -> Result<()> {
     };
     let deployed = tick::pull(&store, calendar::now(), leeway);
     let chores = tick::chores(&store, calendar::now(), started.is_ok());
-    let names: Vec<String> = followers.iter().map(|(task, _)| task.clone()).collect();
-    run::wait_for(followers);
-    let started = [chores.and(started)?, names].concat();
+    let names = std::mem::take(&mut followers.tasks);
+    followers.wait()?;
+    let started = [chores.inspect_err(tell).and(resumed).and(started)?, names].concat();
     let deployed = deployed?;
     if context.json {
         return output::json(&serde_json::json!({"started": started, "deployed": deployed}));

@@ -43,6 +43,9 @@ impl Courier<'_> {
     pub(crate) async fn deliver(&self, wanted: Wanted<'_>) -> Result<()> {
         // The second round carries the alerts about the channels that failed or recovered in the first.
         for _ in 0..2 {
+            if !self.store.has_notices()? {
+                break;
+            }
             self.store.address_notices(|message| self.listeners(message))?;
             let backlogs = self.store.backlogs()?;
             let sends = backlogs.iter().map(|backlog| self.serve(&backlog.channel, wanted));
@@ -85,7 +88,6 @@ impl Courier<'_> {
         if names.is_empty() { vec![ChannelDef::DESKTOP.into()] } else { names }
     }
 
-    /// Send a message now, past the outbox.
     pub(crate) async fn test(&self, channel: &ChannelDef) -> Result<()> {
         let title = format!("Test of channel {}", channel.name);
         let text = format!(
@@ -94,12 +96,20 @@ impl Courier<'_> {
         );
         let message =
             Message { topic: Topic::Test, title, text, at: calendar::now(), ..Message::default() };
+        self.send_now(channel, message).await?;
+        self.store.retry_notices(calendar::now())
+    }
+
+    /// Past the outbox, with one try.
+    pub(crate) async fn send_now(&self, channel: &ChannelDef, message: Message) -> Result<()> {
         let (open, letter) =
             (self.open(channel)?, self.letter(message, &calendar::now().to_string())?);
+        let mut rest = std::time::Duration::ZERO;
         for part in parts(&*open, &letter.message.text) {
-            open.send(&part, &letter).await.map_err(|unsent| unsent.error)?;
+            tokio::time::sleep(rest.min(std::time::Duration::from_secs(10))).await;
+            rest = open.send(&part, &letter).await.map_err(|unsent| unsent.error)?;
         }
-        self.store.retry_notices(calendar::now())
+        Ok(())
     }
 
     pub(crate) async fn keep_logins_alive(&self) -> Result<()> {

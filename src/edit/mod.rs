@@ -229,6 +229,8 @@ impl Editor<'_> {
         bytes: Option<&[u8]>,
         workspace: Option<&Workspace>,
     ) -> Result<Vec<String>> {
+        let target = paths::resolve(&self.root.join(&file.path))?;
+        let _writing = self.store.folder.lock_writing(target.parent().unwrap_or(self.root))?;
         file.replace(bytes)?;
         let Some(workspace) = workspace else {
             return Ok(self.commit_to_git(&BTreeSet::new(), file, bytes));

@@ -68,6 +68,27 @@ pub(super) fn permitted_tools(
         ))
         .hint("keep that entry: only a person can remove it, in the file"));
     }
+    // A leader decides when its followers run, and what they read.
+    let (mut pending, mut seen) =
+        (store.followers_of(task.file_id())?, std::collections::HashSet::new());
+    while let Some(follower) = pending.pop() {
+        if seen.insert(follower.file_id().to_owned()) {
+            let applied = store.load(&follower)?;
+            permitted(
+                store,
+                root,
+                &workspace.config,
+                &applied.task(&follower.id)?.reaches().collect::<Vec<_>>(),
+                notes,
+            )
+            .map_err(|error| {
+                error
+                    .during(format!("task `{}` follows it", follower.id))
+                    .hint("have a person edit the file")
+            })?;
+            pending.extend(store.followers_of(follower.file_id())?);
+        }
+    }
     notes.extend(task.remarks());
     let tools =
         permitted(store, root, &workspace.config, &task.reaches().collect::<Vec<_>>(), notes)?;

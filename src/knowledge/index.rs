@@ -217,7 +217,6 @@ impl Index {
         let sql = "SELECT digest, source, number, chunks, text FROM chunks JOIN documents ON documents.id = document WHERE chunks.id = ?";
         let (digest, source, chunk_index, total_chunks, content): (String, String, _, _, _) =
             self.db.prepare_cached(sql)?.query_row([chunk], |row| row.try_into())?;
-        // Four significant digits, since BM25 gives a word that is in most chunks a millionth.
         let score = format!("{score:.3e}").parse().unwrap_or(score);
         let id = paths::digest(format!("{source} {digest}"))[..12].to_owned();
         Ok(Hit { id, source, chunk_index, total_chunks, score, content })

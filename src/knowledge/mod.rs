@@ -16,8 +16,8 @@ use self::embed::Embedder;
 pub(crate) use self::extract::pdf_text;
 use self::index::Index;
 pub(crate) use self::index::{Hit, Summary};
-use crate::error::{Error, Result};
-use crate::process::blocking;
+use crate::error::{Error, Kind, Result};
+use crate::process::{Meter, blocking};
 use crate::secrets::Vault;
 use crate::store::StateFolder;
 use crate::workspace::{KnowledgeBase, Model};
@@ -33,12 +33,6 @@ pub(crate) trait Payer {
 }
 
 pub(crate) type Pay<'a> = &'a dyn Payer;
-
-#[derive(Clone, Copy)]
-pub(crate) enum Progress {
-    Read { done: usize, of: usize },
-    Embedded { done: usize, of: usize },
-}
 
 #[derive(Default, Serialize)]
 pub(crate) struct Changes {
@@ -95,7 +89,7 @@ impl<'a> Library<'a> {
     }
 
     /// Bring the keyword index in line with the files.
-    pub(crate) async fn refresh(&self, progress: &dyn Fn(Progress)) -> Result<Changes> {
+    pub(crate) async fn refresh(&self) -> Result<Changes> {
         let (root, paths, forbidden) =
             (self.root.to_owned(), self.base.paths.clone(), self.forbidden.clone());
         let on_disk = blocking(move |cancelled| files::list(&root, &paths, &forbidden, &cancelled));
@@ -106,6 +100,7 @@ impl<'a> Library<'a> {
         let changes = Changes { indexed: stale.len(), removed: gone.len(), embedded: 0 };
         self.index.update(gone.keys(), &[])?;
         let mut batches = stale.chunks(BATCH).map(|batch| extract::read_all(batch.to_vec()));
+        let meter = Meter::new("Reading files", stale.len());
         let (mut read, mut done) = (Vec::new(), 0);
         while done < stale.len() {
             // One batch is written while the next is read.
@@ -114,23 +109,21 @@ impl<'a> Library<'a> {
                 tokio::join!(biased; next, async { self.index.update([], &read) });
             written?;
             done += read.len();
-            progress(Progress::Read { done, of: stale.len() });
+            meter.show(done);
             read = next.transpose()?.unwrap_or_default();
         }
         Ok(changes)
     }
 
     /// Give a vector to each chunk that has none. Returns how many those were.
-    pub(crate) async fn embed(&self, pay: Pay<'_>, progress: &dyn Fn(Progress)) -> Result<usize> {
+    pub(crate) async fn embed(&self, pay: Pay<'_>) -> Result<usize> {
         let Some(embedder) = self.embedder(pay)? else { return Ok(0) };
         let missing = self.index.chunks_without_vector(&embedder.identity())?;
+        let meter = Meter::new("Embedding chunks", missing.len());
         for (number, batch) in missing.chunks(embed::BATCH).enumerate() {
             let texts = self.index.texts(batch)?;
             self.index.add_vectors(&texts, &embedder.documents(&texts).await?)?;
-            progress(Progress::Embedded {
-                done: number * embed::BATCH + batch.len(),
-                of: missing.len(),
-            });
+            meter.show(number * embed::BATCH + batch.len());
         }
         Ok(missing.len())
     }
@@ -148,17 +141,24 @@ impl<'a> Library<'a> {
             .map(|query| self.index.by_keywords(&query, candidates))
             .transpose()?
             .unwrap_or_default();
+        // BM25 gives a word that is in most chunks a millionth, which would read as no match.
+        if let Some(&(_, best)) = ranked.first() {
+            ranked.iter_mut().for_each(|(_, score)| *score /= best);
+        }
         let mut notes = Vec::new();
         match self.by_meaning(query, candidates, pay).await {
             Ok(Some(nearest)) => ranked = fuse(&[ranked, nearest]),
             Ok(None) => {}
+            Err(error) if error.kind == Kind::BudgetSpent => return Err(error),
             Err(error) => notes.push(format!("only keywords were searched: {error}")),
         }
         let skipped = self.index.count_skipped()?;
-        notes.extend(
-            (skipped > 0)
-                .then(|| format!("{} could not be read", crate::error::count(skipped, "file"))),
-        );
+        notes.extend((skipped > 0).then(|| {
+            format!(
+                "{} could not be read, which `runner knowledge index` names",
+                crate::error::count(skipped, "file")
+            )
+        }));
         let results =
             ranked.into_iter().take(wanted).map(|(chunk, score)| self.index.hit(chunk, score));
         Ok(Found {
@@ -174,7 +174,7 @@ impl<'a> Library<'a> {
         pay: Pay<'_>,
     ) -> Result<Option<Vec<(i64, f64)>>> {
         let Some(embedder) = self.embedder(pay)? else { return Ok(None) };
-        self.embed(pay, &|_| {}).await?;
+        self.embed(pay).await?;
         self.index.nearest(&embedder.query(query).await?, wanted).map(Some)
     }
 }

@@ -8,7 +8,8 @@ use tokio::process::Command;
 use super::Tree;
 use crate::error::{Context, Result};
 
-/// Of each stream.
+pub(crate) const OVERFLOW: &str = "[the output beyond 4 MiB was dropped]";
+/// Of each stream. The rest is read and dropped, so that the program is not blocked.
 const MAX_OUTPUT_BYTES: usize = 4 << 20;
 
 pub(crate) struct Finished {
@@ -44,10 +45,7 @@ async fn collect(mut stream: impl AsyncRead + Unpin, patience: Duration) -> Stri
         tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
     };
     tokio::time::timeout(patience, read).await.ok();
-    let marker = if bytes.len() == MAX_OUTPUT_BYTES {
-        "\n[the output beyond 4 MiB was dropped]"
-    } else {
-        ""
-    };
+    let marker =
+        if bytes.len() == MAX_OUTPUT_BYTES { format!("\n{OVERFLOW}") } else { String::new() };
     format!("{}{marker}", String::from_utf8_lossy(&bytes))
 }

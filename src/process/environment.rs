@@ -61,6 +61,12 @@ impl Environment {
         Self(BASICS.iter().chain(SESSION).filter_map(read).chain(network).collect())
     }
 
+    /// The name that `hosts` is compared with.
+    pub(crate) fn host(&self) -> String {
+        let chosen = self.0.get("RUNNER_HOST").filter(|name| !name.is_empty()).cloned();
+        chosen.unwrap_or_else(|| gethostname::gethostname().to_string_lossy().into_owned())
+    }
+
     pub(crate) fn for_children(&self) -> impl Iterator<Item = (&String, &String)> {
         self.0.iter().filter(|(name, _)| !SESSION.contains(&name.as_str()))
     }

@@ -3,6 +3,7 @@
 mod blocking;
 mod capture;
 mod environment;
+mod progress;
 mod tree;
 
 use std::io::Write;
@@ -12,8 +13,9 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 pub(crate) use self::blocking::{Cancelled, blocking};
-pub(crate) use self::capture::{Finished, capture};
+pub(crate) use self::capture::{Finished, OVERFLOW, capture};
 pub(crate) use self::environment::Environment;
+pub(crate) use self::progress::Meter;
 pub(crate) use self::tree::Tree;
 use crate::error::{Context, Error, Result};
 

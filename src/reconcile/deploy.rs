@@ -45,8 +45,11 @@ pub(crate) fn deploy(store: &Store, root: &Path, now: Timestamp) -> Result<Optio
         Ok(Some(deployed)) => store.resolve(Trouble::Deployment, now).map(|()| deployed),
         Err(error) => {
             tracing::warn!("{title}: {error}");
-            let why =
-                format!("{error}. The applied version goes on running on {}.", super::host_name());
+            let why = format!(
+                "{}. The applied version goes on running on {}.",
+                error.to_string().trim_end_matches('.'),
+                store.installation()?.environment.host()
+            );
             store
                 .raise(Trouble::Deployment, Message::alert(title, &why, "runner tick", now), now)
                 .map(|()| None)
@@ -79,11 +82,16 @@ fn fetch(git: &Git, store: &Store, now: Timestamp) -> Result<Option<String>> {
 fn advance(git: &Git, store: &Store, root: &Path, target: &str) -> Result<bool> {
     let _lock = store.folder.lock_changes()?;
     let installation = store.installation()?;
-    let is_applied = |commit: &String| git.merge_base(commit, target).as_deref() == Some(target);
-    if installation.commit.as_deref() == Some(target)
-        || installation.commit.as_ref().is_some_and(is_applied)
-    {
-        return Ok(false);
+    let has = |commit: &str, part: &str| {
+        commit == part || git.merge_base(commit, part).as_deref() == Some(part)
+    };
+    if let Some(applied) = installation.commit.as_deref().filter(|applied| has(applied, target)) {
+        // Ahead of the upstream by one's own commits, or by commits that it has since dropped.
+        if store.last_upstream()?.is_some_and(|last| !has(target, &last) && has(applied, &last)) {
+            return Err(Error::new("the upstream has been set back by a forced push")
+                .hint("reset this checkout to it and apply, or push a revert"));
+        }
+        return store.set_last_upstream(target).map(|()| false);
     }
     hold(root, &installation).map_or(Ok(()), Err)?;
     let (head, changed) = git.status()?;
@@ -140,6 +148,7 @@ fn advance(git: &Git, store: &Store, root: &Path, target: &str) -> Result<bool> 
         workspace = load(Sources::read(root))?;
     }
     let report = apply(&workspace, root, data_root, &options, calendar::now())?;
+    store.set_last_upstream(target)?;
     tracing::info!("deployed {target:.8}: {}", report.summary(true));
     Ok(true)
 }

@@ -28,7 +28,7 @@ impl Forecast {
     /// Where there is no history to take costs from.
     pub(super) fn of_runs(schedule: &crate::calendar::Schedule, now: Timestamp) -> Option<Self> {
         let Rule::Repeat(line) = &schedule.rule else { return None };
-        Some(Self { runs_per_month: line.per_month(now), ..Self::default() })
+        Some(Self { runs_per_month: line.days_per_month(now) * line.per_day(), ..Self::default() })
     }
 }
 
@@ -43,15 +43,17 @@ pub(super) fn add(
 ) -> Result<()> {
     let means: HashMap<_, _> =
         store.mean_costs(store.installation()?.day(now - MEMORY))?.into_iter().collect();
-    let mut rates = HashMap::new();
+    let mut days = HashMap::new();
     let mut forecast = |task: &Task| {
         // A follower runs at most as often as the head of its chain.
         let chain =
             std::iter::successors(Some(task), |task| workspace.tasks.get(task.after.as_ref()?));
         let head = chain.take(100).take_while(|task| task.is_scheduled_on(host)).last()?;
         let Rule::Repeat(line) = &head.schedule.as_ref()?.rule else { return None };
-        let runs_per_month =
-            *rates.entry(line.portable.clone()).or_insert_with(|| line.per_month(now));
+        let runs_per_month = line.per_day()
+            * *days
+                .entry(line.portable.splitn(3, ' ').last().map(str::to_owned))
+                .or_insert_with(|| line.days_per_month(now));
         let mean = task.agent.as_ref().and_then(|_| *means.get(&task.id)?);
         Some(Forecast {
             runs_per_month,

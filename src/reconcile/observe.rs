@@ -58,16 +58,14 @@ pub(super) fn observe(
         (SchedulerKind::Auto, _) => scheduler::detect(),
         (named, _) => named,
     };
-    let program = match scope {
-        // An edit over MCP may come from another copy of runner.
-        _ if (unattended || matches!(scope, Scope::Only(_)))
-            && workspace.config.program.is_none()
-            && installation.program.exists() =>
-        {
+    let is_by_hand = !unattended && matches!(scope, Scope::All);
+    // An edit over MCP may come from another copy of runner.
+    let program =
+        if !is_by_hand && workspace.config.program.is_none() && installation.program.exists() {
             installation.program.clone()
-        }
-        _ => entries::program(&workspace.config, root)?,
-    };
+        } else {
+            entries::program(&workspace.config, root)?
+        };
     let site = Site::new(&store.folder, program, now);
     let installed = scheduler::open(scheduler, &site).list()?;
     Ok(Observed {
@@ -80,7 +78,11 @@ pub(super) fn observe(
             || workspace.config.git.pull.is_some()
             || entries::has_unsent(store)?,
         prices: installation.prices.renewed(&workspace.config, now),
-        host: super::host_name(),
+        host: if is_by_hand || installation.scheduler.is_none() {
+            super::host_name()
+        } else {
+            installation.environment.host()
+        },
         installed,
         tasks,
         installation,

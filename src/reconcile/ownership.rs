@@ -10,7 +10,9 @@ use crate::store::{Lock, StateFolder, Store};
 
 /// Wait for other applies and edits. Files are read after this, or a stale read could undo an edit.
 pub(crate) fn lock(location: &Location, data_root: &Path) -> Result<Lock> {
-    StateFolder::of(location, data_root)?.lock_changes()
+    let folder = StateFolder::of(location, data_root)?;
+    let lock = folder.lock_changes()?;
+    folder.clear_unfinished().map(|()| lock)
 }
 
 /// Why `root` may not simply apply to `folder`.

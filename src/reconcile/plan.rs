@@ -13,8 +13,7 @@ use crate::store::AppliedTask;
 use crate::workspace::{self, Chains, Facts, Manifest, SchedulerKind, Task, Workspace};
 
 pub(crate) fn host_name() -> String {
-    let chosen = std::env::var_os("RUNNER_HOST").filter(|name| !name.is_empty());
-    chosen.unwrap_or_else(gethostname::gethostname).to_string_lossy().into_owned()
+    crate::process::Environment::current().host()
 }
 
 #[derive(Default)]

@@ -414,6 +414,11 @@ pub(crate) struct LogLine {
 
 impl From<Ending> for Error {
     fn from(ending: Ending) -> Self {
-        Self::new(ending.message.unwrap_or_default()).passing_if(ending.passing)
+        let error = Self::new(ending.message.unwrap_or_default()).passing_if(ending.passing);
+        if ending.reason.is_some_and(Reason::is_a_budget) {
+            error.kind(Kind::BudgetSpent)
+        } else {
+            error
+        }
     }
 }

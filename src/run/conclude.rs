@@ -16,14 +16,16 @@ pub(super) struct Effects<'a> {
     pub sightings: Vec<Sighting>,
 }
 
+/// `Err` if it could not be recorded.
 pub(super) fn conclude(
     store: &Store,
     mut execution: Execution,
     effects: Option<&Effects>,
     journal: &Journal,
-) -> Execution {
+) -> Result<Execution, Box<Execution>> {
     execution.finished_at = Some(calendar::now());
-    if let Err(error) = store.durably(|| record(store, &mut execution, effects)) {
+    let recorded = store.durably(|| record(store, &mut execution, effects));
+    if let Err(error) = &recorded {
         // The report still goes to the log and to stdout.
         execution.ending = Ending::new(
             Status::Failed,
@@ -33,7 +35,7 @@ pub(super) fn conclude(
     }
     journal
         .end(Event::Ended { ending: execution.ending.clone(), report: execution.report.clone() });
-    execution
+    if recorded.is_ok() { Ok(execution) } else { Err(execution.into()) }
 }
 
 fn record(store: &Store, run: &mut Execution, effects: Option<&Effects>) -> Result<()> {

@@ -78,10 +78,10 @@ impl Ledger for Account<'_> {
         })
     }
 
-    fn settle(&self, usage: &Usage, held: Amount) -> Result<()> {
+    fn settle(&self, usage: &Usage, presumed: Amount, held: Amount) -> Result<()> {
         self.total.update(|total| total + *usage);
         self.store.atomically(|| {
-            self.store.spend(self.today(), self.task, 0, usage, Amount::default())?;
+            self.store.spend(self.today(), self.task, 0, usage, presumed)?;
             self.store.set_hold(&self.execution, held)?;
             self.store.record_progress(
                 &self.execution,

@@ -6,7 +6,7 @@ use super::approvals::Gate;
 use super::conclude::{Effects, conclude};
 use super::ledger::Account;
 use super::work::Run;
-use super::{Ask, Attendance, Home, Journal, Observer};
+use super::{Ask, Attendance, Home, Journal, Observer, last_resort};
 use crate::agent::Progress;
 use crate::error::{Error, Kind, Result};
 use crate::record::{Delivery, Ending, Execution, Reason, Status, Trigger};
@@ -84,7 +84,8 @@ pub(crate) fn exec(
                     Reason::InvalidDefinition,
                     error.during("the applied version cannot be loaded"),
                 );
-                let execution = conclude(store, execution, None, &journal);
+                let execution =
+                    conclude(store, execution, None, &journal).unwrap_or_else(|run| *run);
                 send_alerts(store, id).await.unwrap_or_else(|error| tracing::warn!("{error}"));
                 Ok(execution)
             }
@@ -187,6 +188,7 @@ async fn carry_out(
         gate,
         memory,
         sightings: Default::default(),
+        has_acted: Default::default(),
     };
     let servers = run.perform(&mut execution, stop).await;
     let effects = (is_real && execution.ending.status == Status::Succeeded).then(|| Effects {
@@ -194,7 +196,14 @@ async fn carry_out(
         memories: run.memory.changes(),
         sightings: run.sightings.take(),
     });
-    let mut execution = conclude(store, execution, effects.as_ref(), journal);
+    let mut execution = match conclude(store, execution, effects.as_ref(), journal) {
+        Err(run) if is_real => {
+            let report = effects.and(run.report.as_ref());
+            last_resort::unrecorded(&home.courier(store, config), task, &run, report).await?;
+            return Ok(*run);
+        }
+        outcome => outcome.unwrap_or_else(|run| *run),
+    };
     let deliver = async {
         if is_real {
             home.courier(store, config).deliver(Wanted::NewFor(&task.id)).await?;

@@ -1,6 +1,6 @@
 //! Gathering a task's context: its steps' calls, and what is new in their results.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashSet};
 
 use futures_util::FutureExt;
@@ -28,6 +28,7 @@ pub(super) struct Gatherer<'a> {
     pub absent: &'a BTreeMap<String, Error>,
     /// What the run has been given, to be kept if it succeeds.
     pub sightings: &'a RefCell<Vec<Sighting>>,
+    pub has_acted: &'a Cell<bool>,
 }
 
 impl Gatherer<'_> {
@@ -85,6 +86,7 @@ impl Gatherer<'_> {
         let arguments = self.prompts.arguments(&step.args, &self.toolbox.schema_of(&step.tool))?;
         let (id, tool) = (format!("context.{}", step.name), step.tool.to_string());
         self.journal.record(Event::ToolCall { id, tool, arguments: arguments.to_string() });
+        self.has_acted.update(|has| has || !self.toolbox.only_reads(&step.tool));
         self.toolbox.fetch(&step.tool, arguments).await
     }
 
@@ -103,8 +105,10 @@ impl Gatherer<'_> {
                 given.push(key);
             }
         }
-        let changed =
-            previous.as_deref().is_none_or(|old| match (parse(old), step.items.as_deref()) {
+        // Else what `limit` held back would wait until the source changes again.
+        let has_backlog = step.limit.is_some() && !new.is_empty();
+        let changed = has_backlog
+            || previous.as_deref().is_none_or(|old| match (parse(old), step.items.as_deref()) {
                 // What lies around the items, such as the time of the answer, does not count.
                 (old_json, Some(path)) => {
                     items::items(old, &old_json, Some(path)).map_or(true, |old| old != items)

@@ -1,6 +1,6 @@
 //! What a run does between its claim and its record: preflight, context, `when`, and the model.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 use futures_util::future::join_all;
@@ -31,6 +31,8 @@ pub(super) struct Run<'a> {
     pub gate: Gate<'a>,
     pub memory: Memory,
     pub sightings: RefCell<Vec<Sighting>>,
+    /// A step has made a call that may have changed something.
+    pub has_acted: Cell<bool>,
 }
 
 impl Run<'_> {
@@ -66,7 +68,7 @@ impl Run<'_> {
             } else {
                 (text, None)
             };
-        execution.ending = ending;
+        execution.ending = Ending { passing: ending.passing && !self.has_acted.get(), ..ending };
         execution.rounds = self.progress.rounds.get();
         execution.usage = self.budget.spent();
         servers
@@ -162,7 +164,17 @@ impl Run<'_> {
             started.into_iter().filter_map(Result::transpose).collect::<Result<_, _>>()?;
         let toolbox = Toolbox::new(self.bench(&steps.reach), servers)
             .asking(self.gate.approvals(Some(Gate::STEPS)));
-        let Self { store, task, journal, sightings, .. } = self;
+        let Self { store, task, journal, sightings, has_acted, .. } = self;
+        let is_started = |server: &Server| {
+            steps.reach.servers.iter().any(|it| it.name == server.name)
+                && !absent.contains_key(&server.name)
+        };
+        let unknown =
+            task.reaches().flat_map(|reach| &reach.servers).filter(|server| !is_started(server));
+        let local: Vec<_> = task.reaches().flat_map(Reach::local_tools).collect();
+        toolbox
+            .check_rules(&local, &unknown.map(|server| &*server.name).collect::<Vec<_>>())
+            .or_fail(Reason::UnknownTool)?;
         let gatherer = Gatherer {
             store,
             task,
@@ -171,6 +183,7 @@ impl Run<'_> {
             toolbox: &toolbox,
             absent: &absent,
             sightings,
+            has_acted,
         };
         timeout_at(deadline, gatherer.gather()).await.map_err(|_| self.timed_out())?
     }

@@ -89,7 +89,7 @@ impl Site {
 
     /// The program and its arguments. They name the state, so that nothing in the workspace's
     /// folder can change what an entry does.
-    pub(super) fn words(&self, job: &Job) -> Result<Vec<String>> {
+    pub(crate) fn words(&self, job: &Job) -> Result<Vec<String>> {
         let text = |path: &std::path::Path| {
             path.to_str()
                 .filter(|text| !text.contains(char::is_control))

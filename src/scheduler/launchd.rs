@@ -57,7 +57,11 @@ impl Scheduler for Launchd<'_> {
         let keys: Vec<String> = entries.iter().map(|entry| entry.job.key()).collect();
         let deferred = self.remove(&keys.iter().map(String::as_str).collect::<Vec<_>>())?;
         let (folder, domain) = (folder()?, domain()?);
-        for (entry, key) in entries.iter().zip(&keys).filter(|(_, key)| !deferred.contains(key)) {
+        let meter = process::Meter::new("Writing entries", entries.len());
+        for (done, (entry, key)) in
+            entries.iter().zip(&keys).filter(|(_, key)| !deferred.contains(key)).enumerate()
+        {
+            meter.show(done);
             let files = self.render(entry)?;
             write_files(&folder, &files)?;
             let load = || {
@@ -76,7 +80,9 @@ impl Scheduler for Launchd<'_> {
     fn remove(&self, keys: &[&str]) -> Result<Deferred> {
         let (loaded, folder, domain) = (self.loaded()?, folder()?, domain()?);
         let mut deferred = Deferred::new();
-        for &key in keys {
+        let meter = process::Meter::new("Removing entries", keys.len());
+        for (done, &key) in keys.iter().enumerate() {
+            meter.show(done);
             if loaded.get(key) == Some(&true) {
                 // Unloading a job kills its run.
                 deferred.push(key.to_owned());

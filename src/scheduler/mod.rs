@@ -15,6 +15,7 @@ use std::path::Path;
 
 pub(crate) use self::entry::{Entry, Job, Site};
 pub(crate) use self::schtasks::unescape_arguments;
+pub(crate) use self::systemd::start_transient_service;
 use crate::error::{Context, Error, Result};
 use crate::paths;
 use crate::workspace::SchedulerKind;

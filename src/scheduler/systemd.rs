@@ -63,8 +63,14 @@ impl Scheduler for Systemd<'_> {
         let keys: Vec<String> = entries.iter().map(|entry| entry.job.key()).collect();
         // Stopped first, so that a timer whose new file was never loaded shows as drift.
         self.stop_timers(keys.iter().map(String::as_str))?;
-        for entry in entries {
+        let meter = process::Meter::new("Writing units", entries.len());
+        for (done, entry) in entries.iter().enumerate() {
+            meter.show(done);
             write_files(&folder()?, &self.render(entry)?)?;
+        }
+        drop(meter);
+        if entries.len() >= 200 {
+            anstream::eprintln!("Having systemd load {} timers…", entries.len());
         }
         let timers: Vec<String> = keys.iter().map(|key| self.unit(key, "timer")).collect();
         systemctl(&["enable", "--no-reload"], &timers)?;
@@ -193,4 +199,14 @@ fn quote(word: &str) -> String {
         "\"{}\"",
         word.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%").replace('$', "$$")
     )
+}
+
+/// Run a command as a service of its own, which no timer starts.
+pub(crate) fn start_transient_service(words: &[String]) -> Result<()> {
+    let mut command = Command::new("systemd-run");
+    command
+        .args(["--user", "--quiet", "--collect", "--property=KillMode=mixed", "--"])
+        .arg(&words[0]);
+    process::succeed(command.args(words[1..].iter().map(|word| word.replace('$', "$$"))), &[])
+        .map(drop)
 }

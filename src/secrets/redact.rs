@@ -29,13 +29,21 @@ pub(crate) fn hide(value: &str) {
             }
             _ => format!("%{byte:02X}"),
         });
-        for form in [part.to_owned(), json[1..json.len() - 1].to_owned(), in_url.collect()] {
-            if part.len() >= SHORTEST && !known.contains(&form) {
+        let escaped = json[1..json.len() - 1].to_owned();
+        for form in [part.to_owned(), escaped, in_url.collect(), in_path(part)] {
+            if part.len().min(form.len()) >= SHORTEST && !known.contains(&form) {
                 known.push(form);
             }
         }
     }
     known.sort_by_key(|form| std::cmp::Reverse(form.len()));
+}
+
+/// A path escapes fewer characters than a query's value does.
+fn in_path(text: &str) -> String {
+    let mut url = reqwest::Url::parse("http://host").expect("it is a URL");
+    url.set_path(text);
+    url.path()[1..].to_owned()
 }
 
 pub(crate) fn redact(text: &str) -> Cow<'_, str> {
@@ -75,8 +83,8 @@ mod tests {
     fn a_secret_is_removed_in_each_of_its_forms() {
         hide("Bearer q\"z/9x7");
         assert_eq!(
-            redact(r#"Bearer q"z/9x7, q"z/9x7, q\"z/9x7, q%22z%2F9x7"#),
-            "[redacted], [redacted], [redacted], [redacted]"
+            redact(r#"Bearer q"z/9x7, q"z/9x7, q\"z/9x7, q%22z%2F9x7, q%22z/9x7"#),
+            "[redacted], [redacted], [redacted], [redacted], [redacted]"
         );
     }
 }

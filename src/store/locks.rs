@@ -57,6 +57,28 @@ impl StateFolder {
         Lock::wait(&self.lock_path("changes"))
     }
 
+    /// Note that a file in `folder` is about to be written, until the lock is dropped. If an earlier
+    /// writer died at that, what it left half-written is removed. The caller holds the lock on changes.
+    pub(crate) fn lock_writing(&self, folder: &Path) -> Result<Lock> {
+        self.clear_unfinished()?;
+        let note = self.lock_path("writing");
+        std::fs::write(&note, folder.as_os_str().as_encoded_bytes())
+            .context(|| format!("cannot write {}", note.display()))?;
+        Ok(Lock { file: None, leftovers: vec![note] })
+    }
+
+    pub(crate) fn clear_unfinished(&self) -> Result<()> {
+        let note = self.lock_path("writing");
+        let Ok(folder) = std::fs::read_to_string(&note) else { return Ok(()) };
+        let files = std::fs::read_dir(folder).into_iter().flatten().flatten();
+        let unfinished =
+            files.filter(|file| file.file_name().to_string_lossy().starts_with(paths::UNFINISHED));
+        unfinished
+            .map(|file| file.path())
+            .chain([note])
+            .try_for_each(|path| paths::remove_if_present(&path))
+    }
+
     /// For what all workspaces of this user share.
     pub(crate) fn lock_machine(&self) -> Result<Lock> {
         Lock::wait(&self.data_root().join(".lock"))

@@ -45,6 +45,8 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("schema_3.sql")),
 ];
 
+const DAMAGED: &str = "runner.db is damaged: restore it from a backup, or move it and runner.db-wal away and apply again, which loses the history";
+
 pub(crate) struct Store {
     db: Connection,
     pub folder: StateFolder,
@@ -95,23 +97,36 @@ impl Store {
     pub(crate) fn open(folder: StateFolder) -> Result<Self> {
         let path = folder.database();
         if !folder.has_database() {
-            folder.create()?;
+            let _lock = Lock::wait(&folder.lock_path("migrate"))?;
+            if !folder.has_database() {
+                return Self::create(folder);
+            }
         }
         let failed = |error: Error| error.during(format!("cannot open {}", path.display()));
         let mut db = connect(Connection::open(&path)).map_err(failed)?;
         if version(&db).map_err(failed)? != MIGRATIONS.len() {
             // Two first runs at once would both try to make the tables.
             let _lock = Lock::wait(&folder.lock_path("migrate"))?;
+            if version(&db).map_err(failed)? == 0 && folder.owner()?.is_some() {
+                return Err(failed(Error::new("it has lost its content").hint(DAMAGED)));
+            }
             migrate(&mut db).map_err(failed)?;
         }
         Ok(Self { db, folder })
     }
 
+    fn create(folder: StateFolder) -> Result<Self> {
+        folder.create()?;
+        let mut db = connect(Connection::open(folder.database()))?;
+        migrate(&mut db).map(|()| Self { db, folder })
+    }
+
     /// For reading: where nothing was ever stored, an empty state that leaves no trace.
     pub(crate) fn open_or_empty(folder: StateFolder) -> Result<Self> {
-        if folder.has_database() {
-            return Self::open(folder);
-        }
+        if folder.has_database() { Self::open(folder) } else { Self::in_memory(folder) }
+    }
+
+    pub(crate) fn in_memory(folder: StateFolder) -> Result<Self> {
         let mut db = connect(Connection::open_in_memory())?;
         migrate(&mut db)?;
         Ok(Self { db, folder })
@@ -159,6 +174,19 @@ impl Store {
 
     pub(crate) fn set_entries_lag(&self, lag: bool) -> Result<()> {
         if lag == self.entries_lag()? { Ok(()) } else { self.set_setting("entries_lag", &lag) }
+    }
+
+    /// The latest commit of the upstream that is known to be applied.
+    pub(crate) fn last_upstream(&self) -> Result<Option<String>> {
+        self.setting("upstream")
+    }
+
+    pub(crate) fn set_last_upstream(&self, commit: &str) -> Result<()> {
+        if self.last_upstream()?.as_deref() == Some(commit) {
+            Ok(())
+        } else {
+            self.set_setting("upstream", &commit)
+        }
     }
 
     fn setting<T: serde::de::DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
@@ -219,9 +247,7 @@ impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
         let failure = Self::new(format!("database error: {error}"));
         match error.sqlite_error_code() {
-            Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => failure.hint(
-                "runner.db is damaged: restore it from a backup, or move it and runner.db-wal away and apply again, which loses the history",
-            ),
+            Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => failure.hint(DAMAGED),
             Some(ErrorCode::DiskFull) => failure.hint("free some disk space"),
             _ => failure,
         }

@@ -28,6 +28,9 @@ pub(crate) enum Wanted<'a> {
 /// A time far ahead was set by a clock that was wrong.
 const IS_DUE: &str = "(next_try <= ?1 OR next_try > ?1 + 7200000)";
 
+/// An alert that has to go out before the recovery that waits behind it.
+const IS_OUTDATED: &str = "(topic = 'alert' AND EXISTS (SELECT 1 FROM notices AS later WHERE later.channel = ?2 AND later.task = ?4 AND later.topic = 'recovery' AND later.attempts = 0))";
+
 impl Store {
     /// Without a channel, it goes where alerts go.
     pub(crate) fn enqueue(
@@ -66,6 +69,10 @@ impl Store {
         })
     }
 
+    pub(crate) fn has_notices(&self) -> Result<bool> {
+        Ok(self.value::<i64>("SELECT 1 FROM notices LIMIT 1", [])?.is_some())
+    }
+
     pub(crate) fn has_due_notices(&self, now: Timestamp) -> Result<bool> {
         let sql = format!("SELECT 1 FROM notices WHERE {IS_DUE} LIMIT 1");
         Ok(self.value::<i64>(&sql, [Time(now)])?.is_some())
@@ -95,7 +102,7 @@ impl Store {
     ) -> Result<Option<Notice>> {
         let task = if let Wanted::NewFor(task) = wanted { Some(task) } else { None };
         let condition = format!(
-            "channel = ?2 AND id > ?3 AND iif(?4 IS NULL, {IS_DUE}, task = ?4 AND attempts = 0) ORDER BY id LIMIT 1"
+            "channel = ?2 AND id > ?3 AND iif(?4 IS NULL, {IS_DUE}, task = ?4 AND (attempts = 0 OR {IS_OUTDATED})) ORDER BY id LIMIT 1"
         );
         Ok(self.notices(&condition, (Time(now), channel, after, task))?.pop())
     }

@@ -47,7 +47,9 @@ CREATE TABLE troubles (
     since INTEGER NOT NULL,
     alerted_at INTEGER NOT NULL,
     task TEXT,
-    title TEXT NOT NULL
+    title TEXT NOT NULL,
+    -- For a task: how far its latest bad run came. missed, early (before its model) or late.
+    stage TEXT
 ) WITHOUT ROWID;
 
 -- By day and task. The task '' is the sum of all, so that a budget costs one row to read.

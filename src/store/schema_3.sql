@@ -21,3 +21,6 @@ CREATE TABLE turns (
 -- Each step's result in the last successful run, and the digests of all items that successful runs were given.
 CREATE TABLE step_results (task TEXT NOT NULL, step TEXT NOT NULL, text TEXT NOT NULL, PRIMARY KEY (task, step));
 CREATE TABLE seen_items (task TEXT NOT NULL, step TEXT NOT NULL, item TEXT NOT NULL, PRIMARY KEY (task, step, item)) WITHOUT ROWID;
+
+-- So that `previous` is found at once behind any number of skipped runs.
+CREATE INDEX reports ON executions (task, seq) WHERE status = 'Succeeded' AND report IS NOT NULL;

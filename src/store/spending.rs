@@ -53,7 +53,7 @@ impl Store {
     pub(crate) fn mean_costs(&self, day: Date) -> Result<Vec<(String, Option<f64>)>> {
         let sql =
             "SELECT task, iif(sum(unpriced_tokens) = 0, sum(cost) / sum(runs), NULL) FROM spending
-            WHERE day >= ? AND task != '' GROUP BY task HAVING sum(runs) > 0";
+            WHERE day >= ? AND task != '' GROUP BY task HAVING sum(runs) > 0 AND sum(input_tokens + output_tokens) > 0";
         self.rows(sql, [day.to_string()], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 

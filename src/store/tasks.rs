@@ -98,6 +98,17 @@ impl Store {
         Ok(tasks)
     }
 
+    /// The tasks that follow one of those that a file makes.
+    pub(crate) fn followers_of(&self, file_id: &str) -> Result<Vec<AppliedTask>> {
+        let sql = format!("SELECT {} FROM tasks WHERE after = ?", AppliedTask::COLUMNS);
+        let variants =
+            self.tasks_of(file_id)?.into_iter().map(|task| task.id).filter(|id| id != file_id);
+        let followers = variants
+            .chain([file_id.into()])
+            .map(|leader| self.rows(&sql, [leader], AppliedTask::read));
+        Ok(followers.collect::<Result<Vec<_>>>()?.concat())
+    }
+
     pub(crate) fn require_task(&self, id: &str) -> Result<AppliedTask> {
         self.task(id)?.ok_or_else(|| {
             let known = self.task_ids().unwrap_or_default();

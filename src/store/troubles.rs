@@ -2,8 +2,8 @@
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::Store;
 use super::columns::Time;
-use super::{HistoryFilter, Store};
 use crate::error::Result;
 use crate::record::{Execution, Message, Reason, Status, Trigger, Trouble};
 
@@ -45,7 +45,7 @@ impl Store {
                 Some(open) => (open.since, alert.reminder(open.since)),
             };
             self.execute(
-                "REPLACE INTO troubles VALUES (?, ?, ?, ?, ?)",
+                "REPLACE INTO troubles VALUES (?, ?, ?, ?, ?, NULL)",
                 (trouble.key(), Time(since), Time(now), &alert.task, &alert.title),
             )?;
             self.enqueue(&alert, None, now)
@@ -86,29 +86,36 @@ impl Store {
 
     /// Raise or resolve a task's alert, in the transaction that records how its run ended.
     pub(super) fn alert_on(&self, run: &Execution, now: Timestamp) -> Result<()> {
-        let trouble = Trouble::Task(&run.task);
-        match (run.trigger, run.ending.status, run.alert()) {
-            (Trigger::Rehearsal | Trigger::Imported, ..) => Ok(()),
-            (_, Status::Interrupted, Some(alert)) => self.raise(trouble, alert, now),
-            (.., Some(alert)) => self.raise(trouble, alert, run.started_at),
-            (_, Status::Succeeded, _) => self.resolve(trouble, now),
-            (_, Status::Skipped, _)
-                if self.trouble(trouble)?.is_some() && self.failed_early(&run.task)? =>
-            {
-                self.resolve(trouble, now)
-            }
-            _ => Ok(()),
+        let (trouble, status) = (Trouble::Task(&run.task), run.ending.status);
+        if matches!(run.trigger, Trigger::Rehearsal | Trigger::Imported) {
+            return Ok(());
         }
-    }
-
-    /// Whether a task's trouble lay in what a skipped run does too, so that one shows it to be over.
-    fn failed_early(&self, task: &str) -> Result<bool> {
-        let recent = self.history(HistoryFilter { task: Some(task), status: None }, 2, 0)?;
-        Ok(recent.last().is_some_and(|run| {
-            let reason = run.ending.reason;
-            run.ending.status != Status::Skipped
-                && run.rounds == 0
-                && !reason.is_some_and(Reason::concerns_the_model)
-        }))
+        let stage =
+            || self.value::<String>("SELECT stage FROM troubles WHERE key = ?", [trouble.key()]);
+        let Some(alert) = run.alert() else {
+            // A skipped run shows only that what comes before the model works.
+            let is_over = status == Status::Succeeded
+                || (status == Status::Skipped && stage()?.as_deref() != Some("late"));
+            return if is_over { self.resolve(trouble, now) } else { Ok(()) };
+        };
+        let before = stage()?;
+        let reached = match status {
+            Status::Missed => before.as_deref().unwrap_or("missed"),
+            _ if run.rounds > 0 || run.ending.reason.is_some_and(Reason::concerns_the_model) => {
+                "late"
+            }
+            _ => "early",
+        };
+        // That a machine slept says nothing of a failure that follows.
+        if before.as_deref() == Some("missed") && reached != "missed" {
+            self.forget_trouble(trouble)?;
+        }
+        self.raise(
+            trouble,
+            alert,
+            if status == Status::Interrupted { now } else { run.started_at },
+        )?;
+        self.execute("UPDATE troubles SET stage = ? WHERE key = ?", (reached, trouble.key()))
+            .map(drop)
     }
 }

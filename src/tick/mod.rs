@@ -63,19 +63,6 @@ pub(crate) fn tick(
     outcome.map(|()| started)
 }
 
-/// Start the followers that a crash or a passing fault has left waiting.
-pub(crate) fn resume_followers(
-    store: &Store,
-    mut may_start: impl FnMut(&str) -> bool,
-) -> Result<Vec<(String, std::process::Child)>> {
-    let is_idle = |task: &str| {
-        store
-            .running(crate::calendar::now())
-            .is_ok_and(|all| all.iter().all(|run| run.task != task))
-    };
-    crate::run::start_followers(store, None, |task| is_idle(task) && may_start(task))
-}
-
 /// With `[git] pull`, deploy what has been pushed, if that was last tried at least its period less `leeway` ago. Returns the commit.
 pub(crate) fn pull(
     store: &Store,

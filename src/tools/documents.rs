@@ -52,7 +52,7 @@ impl BuiltIn for SearchDocuments {
         })?;
         let library =
             Library::open(base, bench.state, bench.root, bench.vault, bench.secret_files).await?;
-        library.refresh(&|_| {}).await?;
+        library.refresh().await?;
         let pay = bench.pay.ok_or_else(|| Error::new("there is no budget to search with"))?;
         let found = library.search(&self.query, self.top_k.unwrap_or(5).clamp(1, 50), pay).await?;
         Ok(Output::json(&serde_json::json!(found)))

@@ -52,6 +52,9 @@ pub(crate) trait Tool {
         Ok(arguments.clone())
     }
 
+    /// Whether a call is known to change nothing, so that it may be made again.
+    fn only_reads(&self) -> bool;
+
     /// How a context step uses it.
     fn as_step(&self) -> AsStep {
         AsStep::PLAIN
@@ -127,12 +130,16 @@ trait BuiltIn: DeserializeOwned + JsonSchema + 'static {
         String::new()
     }
 
+    /// Put arguments that have several spellings into one. Addresses and paths are seen to already.
+    fn respell(_: &mut Value) {}
+
     async fn run(self, bench: Bench<'_>, results: &Results) -> Result<Output, Halt>;
 }
 
 struct Recipe {
     name: &'static str,
     as_step: AsStep,
+    respell: fn(&mut Value),
     describe: fn(&Reach) -> (String, Value),
     call: for<'a> fn(Value, Bench<'a>, &'a Results) -> LocalBoxFuture<'a, Result<Output, Halt>>,
 }
@@ -141,6 +148,7 @@ const fn recipe<T: BuiltIn>() -> Recipe {
     Recipe {
         name: T::NAME,
         as_step: T::AS_STEP,
+        respell: T::respell,
         describe: |reach| {
             let (description, schema) = schema_of::<T>();
             (description + &T::postscript(reach), schema)
@@ -187,6 +195,7 @@ struct Built<'a> {
     recipe: &'static Recipe,
     bench: Bench<'a>,
     results: Results,
+    parameters: std::cell::OnceCell<Vec<String>>,
 }
 
 impl Tool for Built<'_> {
@@ -198,22 +207,29 @@ impl Tool for Built<'_> {
         (self.recipe.describe)(self.bench.reach)
     }
 
+    fn only_reads(&self) -> bool {
+        !["run_command", "http_request", "write_file"].contains(&self.recipe.name)
+    }
+
     fn as_step(&self) -> AsStep {
         self.recipe.as_step
     }
 
     fn admit(&self, arguments: &Value) -> Result<Value> {
         // An argument that is ignored, such as `append`, would make the call do something else.
-        let known = self.describe().1["properties"].as_object().cloned().unwrap_or_default();
+        let known = self.parameters.get_or_init(|| {
+            self.describe().1["properties"]
+                .as_object()
+                .into_iter()
+                .flat_map(|all| all.keys().cloned())
+                .collect()
+        });
         let mut given = arguments.as_object().into_iter().flat_map(|given| given.keys());
-        if let Some(name) = given.find(|name| !known.is_empty() && !known.contains_key(*name)) {
-            return Err(unknown_parameter(name, known.keys()));
+        if let Some(name) = given.find(|name| !known.is_empty() && !known.contains(name)) {
+            return Err(unknown_parameter(name, known.iter()));
         }
         let mut arguments = arguments.clone();
-        if self.recipe.name == web::HttpRequest::NAME {
-            arguments["method"] =
-                arguments["method"].as_str().unwrap_or("GET").to_uppercase().into();
-        }
+        (self.recipe.respell)(&mut arguments);
         if let Some(url) = arguments["url"].as_str() {
             arguments["url"] = crate::http::parse_url(url)?.as_str().into();
         }

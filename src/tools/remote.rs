@@ -90,6 +90,10 @@ impl Tool for Remote {
         ToolId { server: Some(self.server.name.clone()), name: self.tool().name.to_string() }
     }
 
+    fn only_reads(&self) -> bool {
+        self.tool().annotations.as_ref().is_some_and(|hints| hints.read_only_hint == Some(true))
+    }
+
     fn describe(&self) -> (String, Value) {
         let description = self.tool().description.as_deref().unwrap_or(&self.tool().name);
         (description.to_owned(), schema::portable((*self.tool().input_schema).clone()))

@@ -60,7 +60,14 @@ impl<'a> Toolbox<'a> {
         let (reach, results) = (bench.reach, Results::default());
         let recipes = BUILT_IN.iter().filter(|recipe| reach.built_in.contains(&recipe.name));
         let mut tools: Vec<Box<dyn Tool>> = recipes
-            .map(|recipe| Box::new(Built { recipe, bench, results: results.clone() }) as _)
+            .map(|recipe| {
+                Box::new(Built {
+                    recipe,
+                    bench,
+                    results: results.clone(),
+                    parameters: Default::default(),
+                }) as _
+            })
             .collect();
         tools.extend(
             reach
@@ -109,6 +116,30 @@ impl<'a> Toolbox<'a> {
         self.tools.iter().map(|offered| &offered.id)
     }
 
+    /// Before a step acts, see that no rule of approval has missed its tool by a slip. A rule may also
+    /// mean one of the task's `local` tools, or one of a server that is `not_started`.
+    pub(crate) fn check_rules(&self, local: &[ToolId], not_started: &[&str]) -> Result<()> {
+        let known = [local, &self.of_servers].concat();
+        let may_be_elsewhere = |Selector { pattern, .. }: &Selector| {
+            let is_a_slip =
+                self.ids().any(|tool| strsim::osa_distance(&tool.name, &pattern.0) <= 2);
+            pattern.server().map_or(!not_started.is_empty() && !is_a_slip, |server| {
+                not_started.contains(&server)
+            })
+        };
+        let rules = self.approvals.iter().flat_map(|it| it.rules).map(|(selector, _)| selector);
+        rules
+            .filter(|rule| !may_be_elsewhere(rule))
+            .try_for_each(|rule| must_match("confirm_tools", rule, &known))
+    }
+
+    pub(crate) fn only_reads(&self, id: &ToolId) -> bool {
+        self.tools
+            .iter()
+            .filter(|offered| offered.id == *id)
+            .all(|offered| offered.tool.only_reads())
+    }
+
     /// Null if there is no such tool.
     pub(crate) fn schema_of(&self, id: &ToolId) -> Value {
         self.tools
@@ -134,6 +165,14 @@ impl<'a> Toolbox<'a> {
                 Halt::Ended(ending) => ending.into(),
                 Halt::Finished(_, reason) => Error::new(reason),
             })?;
+        if output.text.starts_with("{\"more_rows\"")
+            || output.text.contains(crate::process::OVERFLOW)
+        {
+            return Err(Error::new(
+                "its result is past the tool's limit, and a part must not pass for the whole",
+            )
+            .hint("ask for less"));
+        }
         let member = |name| {
             Some(serde_json::from_str::<Value>(&output.text).ok()?.get(name)?.as_str()?.to_owned())
         };

@@ -61,9 +61,10 @@ impl Firing {
         tick::tick(store, now, |task, slot| is_new(task, Some(slot)))?
             .iter()
             .for_each(|task| tell(News::Started(task)));
-        let followers = tick::resume_followers(store, |task| is_new(task, None))?;
-        if !followers.is_empty() {
-            std::thread::spawn(|| run::wait_for(followers));
+        let mut followers = run::Followers::default();
+        followers.start(store, None, |task| is_new(task, None))?;
+        if !followers.tasks.is_empty() {
+            std::thread::spawn(|| followers.wait());
         }
         if std::fs::remove_file(store.folder.probe_request()).is_ok()
             && let Some((kind, site)) = reconcile::site_of(store, now)?

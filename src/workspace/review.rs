@@ -108,7 +108,7 @@ impl Task {
             .into_iter()
             .filter(is_free)
             .collect();
-        // A step's arguments are fixed, so only what a model calls is a way out.
+        // This task's model cannot choose a step's arguments, so only what it calls is a way out.
         let way_out = self.reaches().skip(1).any(|reach| {
             reach.has(&ways_out)
                 || reach.declared.iter().any(|tool| matches!(tool.action, Action::Http(_)))

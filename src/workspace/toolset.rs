@@ -82,7 +82,7 @@ impl Pattern {
     }
 
     /// The server that it names outright.
-    pub(super) fn server(&self) -> Option<&str> {
+    pub(crate) fn server(&self) -> Option<&str> {
         self.0
             .split_once('.')
             .map(|(server, _)| server)

@@ -2,6 +2,7 @@
 //!
 //! `outbox` has `send_message` for its only tool; `new-only` speaks just the 2026 revision; `crash` and `mute` fail to start; `meet=A,B` makes the
 //! file A and waits for B; `stubborn` starts a child that outlives a closed stdin and holds `child.lock`.
+//! `nonsense` and `flood-…` write what is not the protocol.
 
 use std::fs::File;
 use std::io::BufRead;
@@ -48,6 +49,10 @@ pub(crate) fn main(arguments: &[&str]) {
                 linger();
             }
             "stubborn" => start_child(),
+            "nonsense" => println!("Starting up…\n{{\"jsonrpc\": 1}}\n\u{0}["),
+            "flood-stderr" => drop(std::thread::spawn(|| flood(std::io::stderr(), "noise\n"))),
+            "flood-stdout" => flood(std::io::stdout(), "x"),
+            "flood-lines" => flood(std::io::stdout(), "noise\n"),
             other => other
                 .strip_prefix("meet=")
                 .and_then(|files| files.split_once(','))
@@ -80,6 +85,10 @@ fn start_child() {
     }
     command.arg("child").spawn().unwrap();
     wait_for("child.ready");
+}
+
+fn flood(mut stream: impl std::io::Write, text: &str) {
+    while stream.write_all(text.repeat(1000).as_bytes()).is_ok() {}
 }
 
 fn wait_for(file: &str) {

@@ -142,3 +142,19 @@ fn old_logs_and_missed_records_are_cleared_and_the_runs_stay() {
     workspace.at("2028-03-03T09:00:00").ok("tick");
     assert!(workspace.last()["log_path"].is_string());
 }
+
+#[test]
+fn a_skipped_run_ends_a_step_s_trouble_and_a_missed_slot_hides_no_failure() {
+    let workspace = Workspace::new();
+    let hook = listen(&workspace);
+    let task = "schedule = '0 9 * * *'\nreport = 'x'\nwhen = false\nfolders = 'data'\ncontext.a = { tool = 'read_file', args.path = 'data/a' }";
+    workspace
+        .configure("[folders.data]\npath = 'data'")
+        .task("t", task)
+        .at("2027-03-01T08:00:00")
+        .ok("apply");
+    workspace.at("2027-03-02T09:00:00").fails("exec t --scheduled");
+    workspace.write("data/a", "").ok("run t");
+    workspace.ok("exec t");
+    assert_eq!(subjects(&hook), ["Task t missed its time", "Task t failed", "Task t works again"]);
+}

@@ -92,3 +92,11 @@ fn a_listed_price_is_used_with_its_tiers_and_plan_tells_the_month_s_cost() {
     assert_has(workspace.ok("plan"), "In all: about 22 runs a month, likely $7.");
     assert_has(workspace.ok("history t"), "20000   $0.653");
 }
+
+#[test]
+fn runs_that_used_no_tokens_forecast_no_cost() {
+    let model = Model::says([Say::Raw(Answer::new(401, "{}"))]);
+    let workspace = Workspace::with_model(&model);
+    workspace.exec("prompt = 'Go.'\nschedule = '@daily'").exits(1);
+    assert_has(workspace.ok("plan"), "not yet known");
+}

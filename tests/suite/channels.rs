@@ -187,7 +187,8 @@ fn kakaotalk_logs_in_refreshes_an_expired_token_and_keeps_a_rotated_one() {
     login.wait().exits(0);
 
     workspace.ok("exec t");
-    assert_whole(&kept.lock().unwrap()[..2], &report);
+    assert_has(&kept.lock().unwrap()[0], "Task t failed");
+    assert_whole(&kept.lock().unwrap()[1..3], &report);
     for day in ["02", "03", "04"] {
         workspace.at(&format!("2027-03-{day}T09:00:00")).ok("tick");
     }

@@ -33,7 +33,7 @@ fn only_a_real_run_that_succeeds_uses_items_up_and_only_those_that_it_was_given(
         .iter()
         .map(|request| request.body["messages"][1]["content"].clone())
         .collect();
-    assert_eq!(prompts, ["<12 True>", "<12 True>", "<12 True>", "<3 False>"]);
+    assert_eq!(prompts, ["<12 True>", "<12 True>", "<12 True>", "<3 True>"]);
     assert_eq!(workspace.last()["reason"], "when_false");
 }
 
@@ -151,4 +151,35 @@ fn mistakes_are_found_by_check() {
             expected,
         );
     }
+}
+
+#[test]
+fn a_step_that_may_have_acted_is_not_repeated_and_one_that_only_read_is() {
+    for (step, tries) in
+        [("tool = 'run_command'\nargs.command = 'echo hi'", 1), ("tool = 'get_environment'", 2)]
+    {
+        let model = Model::says([Say::Raw(Answer::new(503, "").header("x-should-retry", "false"))]);
+        let workspace = Workspace::with_model(&model);
+        workspace
+            .task("t", &format!("prompt = 'Go.'\nschedule = '0 9 * * *'\n[context.a]\n{step}"))
+            .at("2027-03-01T08:00:00")
+            .ok("apply");
+        for time in ["09:00", "09:05"] {
+            drop(workspace.at(&format!("2027-03-01T{time}:00")).run("exec t --scheduled"));
+        }
+        assert_eq!(model.requests().len(), tries);
+    }
+}
+
+#[test]
+fn a_misspelt_rule_of_approval_or_a_result_that_was_cut_fails_the_step() {
+    let workspace = with_data(&Model::says([text("")]));
+    workspace
+        .exec("report = 'x'\nconfirm_tools = 'kit.ehco'\n[context.a]\ntool = 'kit.echo'")
+        .exits(1);
+    assert_has(workspace.ended("Failed", "unknown_tool"), "did you mean `kit.echo`");
+    assert_eq!(workspace.read("server-calls"), "");
+    let query = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 10001) SELECT i FROM n";
+    workspace.write("data/db", "").exec(&format!("report = 'x'\nfolders = 'data'\ncontext.a = {{ tool = 'execute_sql', args = {{ database = 'data/db', query = '{query}' }} }}")).exits(1);
+    assert_has(workspace.ended("Failed", "context_failed"), "past the tool's limit");
 }

@@ -118,3 +118,16 @@ fn the_model_may_mend_an_answer_that_misses_the_schema_twice() {
         );
     }
 }
+
+#[test]
+fn an_edit_cannot_steer_a_denied_tool_through_a_follower() {
+    let workspace = Workspace::with_tools("");
+    workspace
+        .task("u", "after = 't'\nreport = 'x'")
+        .task("v", "after = 'u'\nprompt = 'Go.'\nallowed_tools = 'run_command'")
+        .ok("apply");
+    assert_has(
+        Client::of(&workspace).fails("update_task", json!({"task_id": "t", "prompt": "Other."})),
+        "task `v` follows it",
+    );
+}

@@ -119,6 +119,17 @@ fn a_dirty_tree_and_a_diverged_branch_are_held_and_runner_s_own_files_are_not() 
 }
 
 #[test]
+fn a_forced_push_back_is_told_and_the_host_s_name_stays_as_it_was_applied() {
+    let (author, [alpha, _], hook) = fleet();
+    push(author.write("README.md", "new"));
+    assert_has(alpha.unset("RUNNER_HOST").ok("tick"), "Deployed");
+    assert_eq!(scheduled(&alpha), ["t"]);
+    git(&author, "push --quiet --force origin HEAD~:main");
+    alpha.ok("tick");
+    assert_has(&hook.requests()[0].text, "set back by a forced push");
+}
+
+#[test]
 fn a_remote_that_wants_a_password_gets_no_prompt_and_its_token_stays_secret() {
     let (_author, [alpha, _], hook) = fleet();
     let remote = HttpServer::start(|_| {

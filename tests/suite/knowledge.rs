@@ -137,11 +137,10 @@ fn meaning_and_keywords_are_fused_with_each_provider_and_embeddings_are_paid_for
         assert!(workspace.json("history --totals")[0]["cost_usd"].as_f64().unwrap() > 0.01);
 
         let before = embedder.requests().len();
-        let printed = workspace
-            .configure("[limits]\ndaily_cost_budget = 0.01")
-            .run("knowledge search tax")
-            .exits(0);
-        assert_has(printed.stderr, "only keywords were searched: the day's budget");
+        assert_has(
+            workspace.configure("[limits]\ndaily_cost_budget = 0.01").fails("knowledge search tax"),
+            "the day's budget",
+        );
         assert_eq!(embedder.requests().len(), before);
     }
 }

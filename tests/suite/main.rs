@@ -13,6 +13,7 @@ mod declared_tools;
 mod delivery;
 mod endings;
 mod examples;
+mod faults;
 mod file_tools;
 mod followers;
 mod git;

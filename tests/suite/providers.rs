@@ -235,3 +235,49 @@ fn an_openai_model_without_reasoning_is_asked_again_without_it() {
         [true, false]
     );
 }
+
+/// Anthropic's rules: a prefix is tools, system and messages in that order. A request writes the prefix up to its marker, if
+/// that has 1,024 tokens, and reads the longest one written before that ends within 20 blocks of the marker.
+#[test]
+fn a_run_of_twenty_rounds_reads_most_of_its_input_from_claude_s_cache() {
+    let (mut written, mut round) = (std::collections::HashSet::new(), 0);
+    let claude = HttpServer::start(move |request| {
+        let body = &request.body;
+        let blocks = body["messages"].as_array().unwrap().iter().flat_map(|message| {
+            message["content"]
+                .as_array()
+                .cloned()
+                .unwrap_or_else(|| vec![message["content"].clone()])
+        });
+        let mut prefix =
+            json!([body["model"], body["tools"], body["system"], body["tool_choice"]]).to_string();
+        let prefixes: Vec<String> = blocks
+            .map(|block| {
+                prefix += &block.to_string();
+                prefix.clone()
+            })
+            .collect();
+        let (is_marked, all) = (body["cache_control"]["type"] == "ephemeral", prefix.len() / 4);
+        let read = prefixes
+            .iter()
+            .rev()
+            .take(20)
+            .find(|prefix| is_marked && written.contains(*prefix))
+            .map_or(0, |prefix| prefix.len() / 4);
+        let fresh = if is_marked && all >= 1024 && written.insert(prefix) { all - read } else { 0 };
+        round += 1;
+        let call = json!({"type": "tool_use", "id": format!("call_{round}"), "name": "big", "input": {"bytes": 1500}});
+        let (content, stop) = if round < 20 {
+            (call, "tool_use")
+        } else {
+            (json!({"type": "text", "text": "Done."}), "end_turn")
+        };
+        let usage = json!({"input_tokens": all - read - fresh, "cache_read_input_tokens": read, "cache_creation_input_tokens": fresh, "output_tokens": 20});
+        Answer::new(200, json!({"content": [content], "stop_reason": stop, "usage": usage}))
+    });
+    let workspace = Workspace::with_provider("claude", &claude.url, "");
+    workspace.exec("prompt = 'Go.'\nmcp_servers = 'kit'").exits(0);
+    let [rounds, input, cached] = ["rounds_executed", "input_tokens", "cached_tokens"]
+        .map(|key| workspace.last()[key].as_u64().unwrap());
+    assert!(rounds == 20 && cached * 10 > input * 8, "{cached} of {input} in {rounds} rounds");
+}

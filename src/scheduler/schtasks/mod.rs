@@ -49,7 +49,9 @@ impl Scheduler for Schtasks<'_> {
     fn install(&self, entries: &[&Entry]) -> Result<Deferred> {
         let scratch =
             tempfile::tempdir_in(self.0.state.path()).context(|| "cannot make a scratch folder")?;
-        for entry in entries {
+        let meter = process::Meter::new("Writing entries", entries.len());
+        for (done, entry) in entries.iter().enumerate() {
+            meter.show(done);
             let files = self.render(entry)?;
             write_files(scratch.path(), &files)?;
             let path = scratch.path().join(&files[0].name);
@@ -66,7 +68,9 @@ impl Scheduler for Schtasks<'_> {
     }
 
     fn remove(&self, keys: &[&str]) -> Result<Deferred> {
-        keys.iter().try_for_each(|key| {
+        let meter = process::Meter::new("Removing entries", keys.len());
+        keys.iter().enumerate().try_for_each(|(done, key)| {
+            meter.show(done);
             schtasks(&["/Delete", "/TN", &self.task_name(key), "/F"]).map(drop)
         })?;
         Ok(Deferred::new())

@@ -27,6 +27,13 @@ impl Tool for Declared<'_> {
         ToolId::local(&self.tool.name)
     }
 
+    fn only_reads(&self) -> bool {
+        match &self.tool.action {
+            Action::Http(call) => call.method == "GET",
+            action => !matches!(action, Action::Command { .. }),
+        }
+    }
+
     fn describe(&self) -> (String, Value) {
         (self.tool.description.clone(), self.tool.schema())
     }

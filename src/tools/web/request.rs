@@ -27,6 +27,10 @@ impl BuiltIn for HttpRequest {
     const NAME: &str = "http_request";
     const AS_STEP: AsStep = AsStep::taking("body");
 
+    fn respell(arguments: &mut serde_json::Value) {
+        arguments["method"] = arguments["method"].as_str().unwrap_or("GET").to_uppercase().into();
+    }
+
     async fn run(self, bench: Bench<'_>, _: &Results) -> Result<Output, Halt> {
         let method = self
             .method

@@ -38,3 +38,10 @@ fn real_cron_fires_an_agent_whose_key_is_in_the_keyring_and_starts_the_probe() {
     workspace.ok("destroy");
     assert_eq!(Process::start(workspace.program("crontab").arg("-l")).wait().exits(0).stdout, "");
 }
+
+#[test]
+#[ignore = "needs with-cron.sh, for itself alone"]
+fn a_thousand_tasks_take_a_handful_of_calls() {
+    super::require_private_crontabs();
+    super::apply_a_thousand(&Workspace::on("cron"), "crontab");
+}

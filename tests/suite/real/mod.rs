@@ -4,6 +4,7 @@
 mod conformance;
 mod conversation;
 mod cron;
+mod disk;
 mod email;
 mod keyring;
 mod local_model;
@@ -27,4 +28,36 @@ fn require_private_crontabs() {
         mounts.contains("tmpfs /var/spool/cron/crontabs "),
         "run this test inside tests/real/with-cron.sh"
     );
+}
+
+/// Apply a thousand tasks, and then again. `program` must be called a handful of times, and the second time only to read.
+fn apply_a_thousand(workspace: &crate::support::Workspace, program: &str) {
+    let spy = format!("../spy/{program}");
+    workspace.write(
+        &spy,
+        format!("#!/bin/sh\necho \"$1 $2\" >> \"$HOME/calls\"\nexec /usr/bin/{program} \"$@\"\n"),
+    );
+    std::fs::set_permissions(
+        workspace.root.join(spy),
+        std::os::unix::fs::PermissionsExt::from_mode(0o755),
+    )
+    .unwrap();
+    workspace.env("PATH", format!("{}/spy:/usr/bin:/bin", workspace.home.display()));
+    for number in 0..1000 {
+        workspace.task(
+            &format!("t{number}"),
+            &format!("report = 'x'\nschedule = '{} 0 29 2 *'", number % 60),
+        );
+    }
+    crate::support::assert_has(workspace.ok("apply"), "1000 added");
+    assert!(workspace.read("../calls").lines().count() <= 15, "{}", workspace.read("../calls"));
+    crate::support::assert_has(workspace.remove("../calls").ok("apply"), "No changes");
+    let calls = workspace.read("../calls");
+    assert!(
+        calls
+            .lines()
+            .all(|call| ["-l", "list", "show", "is-"].iter().any(|reading| call.contains(reading))),
+        "{calls}"
+    );
+    workspace.ok("destroy");
 }

@@ -29,12 +29,13 @@ fn a_real_user_manager_fires_a_task_and_tick_starts_an_overdue_one_that_outlives
     let soon = jiff::Timestamp::now() + jiff::SignedDuration::from_secs(5);
     workspace
         .task(AWKWARD_ID, &format!("schedule_once = {soon:.0}\nreport = 'fired'"))
-        .task("daily", DAILY);
+        .task("daily", DAILY)
+        .task("then $HOME", &format!("after = {}\nreport = 'x'", quoted(AWKWARD_ID)));
     let applied = workspace.ok("apply");
     assert_has(&applied, "scheduler systemd (chosen by auto)");
     assert_has(&applied, "lingering is off");
     systemctl("stop runner.test.tick.timer");
-    eventually("the timer has fired", || workspace.statuses() == ["Succeeded"]);
+    eventually("the timer has fired", || workspace.statuses() == ["Succeeded"; 2]);
     eventually("its entry is gone", || !systemctl("list-unit-files runner.*").contains("path"));
     let verify = "systemd-analyze --user verify --recursive-errors=no \"$XDG_CONFIG_HOME\"/systemd/user/runner.*";
     assert_eq!(
@@ -61,4 +62,17 @@ fn a_real_user_manager_fires_a_task_and_tick_starts_an_overdue_one_that_outlives
     assert_eq!(workspace.last()["status"], "Running");
     workspace.ok("cancel overdue");
     assert_lacks(systemctl("list-unit-files runner.*"), "runner.test");
+}
+
+#[test]
+#[ignore = "needs with-systemd-user.sh, for itself alone"]
+fn a_thousand_tasks_take_a_handful_of_calls() {
+    assert!(
+        super::given("HOME").contains("runner-real"),
+        "run this test inside tests/real/with-systemd-user.sh"
+    );
+    super::apply_a_thousand(
+        Workspace::on("systemd").inherit(&["XDG_CONFIG_HOME", "XDG_RUNTIME_DIR"]),
+        "systemctl",
+    );
 }

@@ -10,7 +10,7 @@ pub(crate) use serde_json::{Value, json};
 pub(crate) use self::client::Client;
 pub(crate) use self::http::{Answer, HttpServer, browse, closed_address};
 pub(crate) use self::model::{Model, Say, call, text};
-pub(crate) use self::workspace::{KEY, Process, Workspace, stand_in};
+pub(crate) use self::workspace::{KEY, Outcome, Process, Workspace, stand_in};
 
 /// Wait for something that another process does.
 #[track_caller]

@@ -55,6 +55,7 @@ impl Workspace {
             .env("RUNNER_DATA_DIR", this.home.join("data"))
             .env("TZ", "UTC");
         this.env("RUNNER_KEYRING", "off").env("OLLAMA_HOST", closed_address());
+        this.env("TMPDIR", &this.home);
         // So that no alert reaches a real desktop.
         this.env("DBUS_SESSION_BUS_ADDRESS", format!("unix:path={}/no-bus", this.home.display()));
         this.inherit(&["SYSTEMROOT", "PATHEXT", "COMSPEC", "TEMP", "WINEPREFIX", "WINEDEBUG"]);
