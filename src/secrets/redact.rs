@@ -22,15 +22,18 @@ pub(crate) fn hide(value: &str) {
     let keys = keys.filter(|part| part.len() >= 12 && part.contains(|c: char| c.is_ascii_digit()));
     let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
     for part in [value].into_iter().chain(token.map(|(_, token)| token)).chain(lines).chain(keys) {
-        let json = serde_json::json!(part).to_string();
+        // A service's JSON error, quoted in a library's error, quoted in a log line.
+        let escaped = std::iter::successors(Some(part.to_owned()), |text| {
+            let json = serde_json::json!(text).to_string();
+            Some(json[1..json.len() - 1].to_owned())
+        });
         let in_url = part.bytes().map(|byte| match byte {
             b'-' | b'.' | b'_' | b'~' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => {
                 char::from(byte).to_string()
             }
             _ => format!("%{byte:02X}"),
         });
-        let escaped = json[1..json.len() - 1].to_owned();
-        for form in [part.to_owned(), escaped, in_url.collect(), in_path(part)] {
+        for form in escaped.take(4).chain([in_url.collect(), in_path(part)]) {
             if part.len().min(form.len()) >= SHORTEST && !known.contains(&form) {
                 known.push(form);
             }
