@@ -98,7 +98,7 @@ fn the_inspector_holds_it_on_both_protocol_generations() {
                         .as_array()
                         .unwrap()
                         .len(),
-                    13
+                    16
                 );
             }
             inspect(&[
