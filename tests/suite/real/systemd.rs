@@ -52,12 +52,12 @@ fn a_real_user_manager_fires_a_task_and_tick_starts_an_overdue_one_that_outlives
         .task("overdue", "schedule_once = 2026-01-01T00:00:00\ncatch_up = '9999d'\nprompt = 'Go.'");
     workspace.at("2025-12-31T00:00:00").ok("apply overdue");
     workspace.unset("RUNNER_NOW");
-    systemctl("start --wait runner.test.tick.service");
+    systemctl("start runner.test.tick.service");
     eventually("the overdue task asks the model", || !model.requests().is_empty());
-    assert_eq!(
-        systemctl("is-active runner.test.tick.service runner.test.overdue.service"),
-        "inactive\nactive\n"
-    );
+    eventually("the task has outlived tick", || {
+        systemctl("is-active runner.test.tick.service runner.test.overdue.service")
+            == "inactive\nactive\n"
+    });
     workspace.ok("destroy");
     assert_eq!(workspace.last()["status"], "Running");
     workspace.ok("cancel overdue");
