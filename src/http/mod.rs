@@ -106,6 +106,14 @@ pub(crate) fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duratio
     Duration::try_from_secs_f64(seconds).ok()
 }
 
+/// Listen on loopback for a browser, at any free port if `port` is 0.
+pub(crate) async fn login_listener(port: u16) -> Result<(TcpListener, std::net::SocketAddr)> {
+    let failed = || "cannot listen for the browser";
+    let listener = TcpListener::bind(("127.0.0.1", port)).await.context(failed)?;
+    let address = listener.local_addr().context(failed)?;
+    Ok((listener, address))
+}
+
 /// The path and query with which a browser comes back from signing in.
 pub(crate) async fn login_callback(listener: &TcpListener) -> Result<String> {
     tokio::time::timeout(Duration::from_secs(300), callback(listener))

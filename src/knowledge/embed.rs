@@ -6,7 +6,7 @@ use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use serde_json::{Value, json};
 
 use super::Pay;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 use crate::secrets::{Vault, redact};
 use crate::workspace::{Model, Provider};
 use crate::{calendar, http};
@@ -117,7 +117,7 @@ impl<'a> Embedder<'a> {
                     "HTTP {status}: {:.300}",
                     redact(&String::from_utf8_lossy(&bytes))
                 ));
-                return Err(if is_passing { error.kind(Kind::Passing) } else { error });
+                return Err(error.passing_if(is_passing));
             }
             tokio::time::sleep(pause).await;
             retries += 1;

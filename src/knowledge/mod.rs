@@ -74,14 +74,8 @@ impl<'a> Library<'a> {
     ) -> Result<Self> {
         let (state, name) = (state.clone(), base.name.clone());
         let index = blocking(move |_| Index::open(&state, &name)).await?;
-        let forbidden = secret_files.iter().map(PathBuf::as_path).chain([vault.data_root()]);
-        Ok(Self {
-            base,
-            root,
-            vault,
-            forbidden: forbidden.map(crate::paths::resolve).collect::<Result<_>>()?,
-            index,
-        })
+
+        Ok(Self { base, root, vault, forbidden: vault.forbidden_paths(secret_files)?, index })
     }
 
     pub(crate) fn has_more_than(&self, documents: usize) -> Result<bool> {

@@ -11,7 +11,6 @@ use rmcp::transport::auth::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tokio::net::TcpListener;
 
 use crate::error::{Context, Error, Kind, Result};
 use crate::secrets::{self, Vault};
@@ -142,11 +141,8 @@ pub(super) async fn log_in(
     show: impl FnOnce(&str),
 ) -> Result<()> {
     let login = Login::at(url, vault);
-    let listener = TcpListener::bind(("127.0.0.1", settings.port.unwrap_or(0)))
-        .await
-        .context(|| "cannot listen for the browser")?;
-    let origin =
-        format!("http://{}", listener.local_addr().context(|| "cannot listen for the browser")?);
+    let (listener, address) = http::login_listener(settings.port.unwrap_or(0)).await?;
+    let origin = format!("http://{address}");
     let redirect_uri = format!("{origin}/callback");
 
     let mut manager = login.manager(url).await?;

@@ -75,6 +75,10 @@ impl Trouble<'_> {
 }
 
 impl Message {
+    pub(crate) fn report(title: &str, text: &str, run: &Execution) -> Self {
+        Self { title: title.into(), text: text.into(), ..Self::default() }.about(run)
+    }
+
     /// What is wrong, why, and the command that shows more.
     pub(crate) fn alert(title: String, why: &str, command: &str, at: Timestamp) -> Self {
         const SHOWN_BYTES: usize = 1500;

@@ -55,9 +55,7 @@ fn record(store: &Store, run: &mut Execution, effects: Option<&Effects>) -> Resu
         store.change_memories(&run.task, memories)?;
         store.keep_sightings(&run.task, sightings)?;
         if let Some(text) = &run.report {
-            let report =
-                Message { title: task.name.clone(), text: text.clone(), ..Message::default() }
-                    .about(run);
+            let report = Message::report(&task.name, text, run);
             for channel in &task.channels {
                 store.enqueue(&report, Some(&channel.name), now)?;
                 run.delivery = Delivery::Pending;

@@ -38,9 +38,7 @@ pub(super) async fn unrecorded(
     report: Option<&String>,
 ) -> Result<()> {
     for (channel, text) in task.channels.iter().filter_map(|channel| Some((channel, report?))) {
-        let message =
-            Message { title: task.name.clone(), text: text.clone(), ..Message::default() }
-                .about(run);
+        let message = Message::report(&task.name, text, run);
         courier.send_now(channel, message).await.unwrap_or_else(|error| tracing::warn!("{error}"));
     }
     match run.alert() {

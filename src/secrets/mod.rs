@@ -164,6 +164,11 @@ impl Vault {
         &self.data_root
     }
 
+    /// What no tool may read, with links resolved: the files that hold secrets, and the data folder.
+    pub(crate) fn forbidden_paths(&self, secret_files: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        secret_files.iter().chain([&self.data_root]).map(|path| paths::resolve(path)).collect()
+    }
+
     /// For what must be readable while the keyring is locked.
     pub(crate) fn find_in_file(&self, name: &str) -> Result<Option<String>> {
         file_store::get(&self.data_root, name)

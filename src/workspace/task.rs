@@ -304,24 +304,14 @@ impl Task {
 
 impl TaskFile {
     fn reach(&self) -> ReachFile<'_> {
-        let Self {
-            mcp_servers,
-            folders,
-            knowledge,
-            specialists,
-            allowed_tools,
-            require_tools,
-            confirm_tools,
-            ..
-        } = self;
         ReachFile {
-            mcp_servers,
-            folders,
-            knowledge,
-            specialists,
-            allowed_tools,
-            require_tools,
-            confirm_tools,
+            mcp_servers: &self.mcp_servers,
+            folders: &self.folders,
+            knowledge: &self.knowledge,
+            specialists: &self.specialists,
+            allowed_tools: &self.allowed_tools,
+            require_tools: &self.require_tools,
+            confirm_tools: &self.confirm_tools,
         }
     }
 

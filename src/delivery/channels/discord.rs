@@ -7,7 +7,7 @@ use reqwest::Url;
 use serde_json::json;
 
 use super::{Answer, Channel, Letter, Sent, post};
-use crate::delivery::text::{Markup, Style, WORD_JOINER};
+use crate::delivery::text::{Markup, Style, WORD_JOINER, between_marks};
 
 pub(super) const MARKUP: Markup = Markup {
     limit: 2000,
@@ -50,10 +50,7 @@ fn span(text: &str, style: &Style) -> String {
         Some((_, target)) => format!("[{shown}](<{target}>)"),
     };
     let marks = [(style.italic, "*"), (style.struck, "~~"), (style.bold, "**")];
-    marks
-        .into_iter()
-        .filter(|(on, _)| *on)
-        .fold(linked, |text, (_, mark)| format!("{mark}{text}{mark}"))
+    between_marks(linked, marks)
 }
 
 pub(super) struct Discord(Url);

@@ -8,11 +8,10 @@ use reqwest::header::{AUTHORIZATION, CONTENT_TYPE};
 use reqwest::{RequestBuilder, Url};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
 
 use super::{Answer, Channel, Letter, Sent};
 use crate::delivery::text::Markup;
-use crate::error::{Context, Error, Kind, Result};
+use crate::error::{Error, Kind, Result};
 use crate::secrets::{self, Vault};
 use crate::workspace::KakaoApp;
 use crate::{calendar, http, paths};
@@ -174,11 +173,8 @@ pub(crate) async fn log_in(
     show: impl FnOnce(&str),
 ) -> Result<()> {
     let kakao = Kakao::new(name, app, vault)?;
-    let listener = TcpListener::bind(("127.0.0.1", app.port))
-        .await
-        .context(|| "cannot listen for the browser")?;
-    let port = listener.local_addr().context(|| "cannot listen for the browser")?.port();
-    let redirect = format!("http://localhost:{port}/callback");
+    let (listener, address) = http::login_listener(app.port).await?;
+    let redirect = format!("http://localhost:{}/callback", address.port());
     let state = secrets::random_token()?;
     let mut url = http::endpoint(&app.login_root, "oauth/authorize");
     url.query_pairs_mut().extend_pairs([

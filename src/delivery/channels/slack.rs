@@ -8,7 +8,7 @@ use reqwest::header::{AUTHORIZATION, HeaderValue};
 use serde_json::{Value, json};
 
 use super::{Answer, Channel, Letter, Sent, post};
-use crate::delivery::text::{Markup, Style, escape_html};
+use crate::delivery::text::{Markup, Style, between_marks, escape_html};
 use crate::error::{Kind, Result};
 use crate::http;
 
@@ -35,10 +35,7 @@ fn span(text: &str, style: &Style) -> String {
         (style.struck, '~'),
         (style.bold, '*'),
     ];
-    marks
-        .into_iter()
-        .filter(|(on, _)| *on)
-        .fold(linked, |text, (_, mark)| format!("{mark}{text}{mark}"))
+    between_marks(linked, marks)
 }
 
 pub(super) enum Slack<'a> {

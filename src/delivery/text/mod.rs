@@ -47,6 +47,17 @@ pub(super) fn utf16_units(text: &str) -> usize {
     text.encode_utf16().count()
 }
 
+/// The text between each mark that is on, the first innermost.
+pub(super) fn between_marks(
+    text: String,
+    marks: impl IntoIterator<Item = (bool, impl std::fmt::Display)>,
+) -> String {
+    marks
+        .into_iter()
+        .filter(|(on, _)| *on)
+        .fold(text, |text, (_, mark)| format!("{mark}{text}{mark}"))
+}
+
 pub(super) fn escape_html(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

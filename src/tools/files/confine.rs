@@ -10,8 +10,6 @@ use crate::paths::{self, CONFIG_FILE};
 use crate::tools::Bench;
 use crate::workspace::{Lock, Sources};
 
-const DEFINITION_FOLDERS: [&str; 5] = ["tasks", "tools", "toolsets", "specialists", "prompts"];
-
 /// A place inside one of the task's folders, with its links resolved.
 pub(in crate::tools) struct Place {
     /// All access goes through this handle, which no path or link can leave.
@@ -63,13 +61,7 @@ impl Place {
             .filter(|(base, _)| real.starts_with(folded(base)))
             .max_by_key(|(base, _)| base.as_os_str().len());
         let writable = folder.write && innermost.is_none_or(|(_, write)| write);
-        let forbidden = bench
-            .secret_files
-            .iter()
-            .map(PathBuf::as_path)
-            .chain([bench.vault.data_root()])
-            .map(paths::resolve)
-            .collect::<Result<_>>()?;
+        let forbidden = bench.vault.forbidden_paths(bench.secret_files)?;
         let place = Self {
             folder: handle,
             relative,
@@ -116,7 +108,7 @@ impl Place {
             let name = name.split(':').next().unwrap_or_default().trim_end_matches(['.', ' ']);
             let in_a_workspace = || path.with_file_name(CONFIG_FILE).exists();
             [".git", CONFIG_FILE, Lock::FILE].contains(&name)
-                || (DEFINITION_FOLDERS.contains(&name) && in_a_workspace())
+                || (Sources::folders().any(|folder| folder == name) && in_a_workspace())
         };
         // A definition may be a link to somewhere else, and a script that a tool runs is as good as one.
         let mut linked = Sources::linked_paths(bench.root)
