@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::fmt::Write;
 
 use cron::TimeUnitSpec;
 use jiff::ToSpan;
@@ -68,17 +69,17 @@ impl Crontab {
             .hint(hint));
         };
         let mut sets = [Set::default(); 5];
-        let mut portable = Vec::new();
+        let mut portable = String::with_capacity(written.len() + 1);
         for ((field, word), set) in FIELDS.iter().zip(words).zip(&mut sets) {
-            let (numeric, values) = field.parse(word)?;
-            *set = values;
-            portable.push(numeric);
+            *set = field.parse(word, &mut portable)?;
+            portable.push(' ');
         }
+        portable.pop();
         let [minutes, hours, days, months, weekdays] = sets;
         let starred = words.map(|word| word.starts_with('*'));
         let line = Self {
             written: written.to_owned(),
-            portable: portable.join(" "),
+            portable,
             minutes,
             hours,
             days,
@@ -154,13 +155,15 @@ struct Field {
 }
 
 impl Field {
-    /// The field in numbers, and its values.
-    fn parse(&self, word: &str) -> Result<(String, Set)> {
+    /// The field's values. It is added to `portable`, in numbers.
+    fn parse(&self, word: &str, portable: &mut String) -> Result<Set> {
         if word == "*" {
-            return Ok((word.into(), Set::range(self.first, self.last)));
+            portable.push('*');
+            return Ok(Set::range(self.first, self.last));
         }
         if let Some(value) = self.value(word) {
-            return Ok((value.to_string(), Set::one(value)));
+            write!(portable, "{value}").ok();
+            return Ok(Set::one(value));
         }
         let expand = || {
             let (numeric, explicit): (Vec<_>, Vec<_>) =
@@ -173,7 +176,12 @@ impl Field {
         type Known = HashMap<(&'static str, String), Option<(String, Set)>>;
         thread_local!(static KNOWN: RefCell<Known> = RefCell::default());
         let key = (self.name, word.to_owned());
-        KNOWN.with_borrow_mut(|known| known.entry(key).or_insert_with(expand).clone()).ok_or_else(|| {
+        let values = KNOWN.with_borrow_mut(|known| {
+            let (numeric, values) = known.entry(key).or_insert_with(expand).as_ref()?;
+            portable.push_str(numeric);
+            Some(*values)
+        });
+        values.ok_or_else(|| {
             let Self { name, first, last, names } = self;
             let hint = if word.contains(['?', '#']) || word.ends_with(['L', 'W']) {
                 "`?`, `L`, `W` and `#` are not crontab syntax; use `*`, numbers, lists, ranges and steps".into()

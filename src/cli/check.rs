@@ -45,7 +45,8 @@ pub(super) fn check(context: &Context, args: &Args) -> Result<u8> {
             }
         }
     }
-    Ok(if loaded.is_ok() { 0 } else { FAILURE })
+    // The process is about to end, so its tasks need not be freed.
+    Ok(loaded.map(std::mem::forget).map_or(FAILURE, |()| 0))
 }
 
 /// `prefix` leads from the repository's top to the workspace.

@@ -1,3 +1,5 @@
+use std::mem::ManuallyDrop;
+
 use super::{ALREADY_RUNNING, Context, FAILURE, events, output};
 use crate::error::{Kind, Result};
 use crate::query::ExecutionView;
@@ -40,7 +42,8 @@ pub(super) fn exec(context: &Context, args: Args) -> Result<u8> {
 }
 
 fn start(context: &Context, args: Args) -> Result<u8> {
-    let store = context.store_unattended(args.scheduled)?;
+    // What is committed needs no closing, and the process is about to end.
+    let store = ManuallyDrop::new(context.store_unattended(args.scheduled)?);
     if args.no_wait {
         let id = run::launch(&store, &process::stable_program()?, &args.id, &args.vars, |_, _| {
             Ok(true)

@@ -212,43 +212,40 @@ impl<'a> Launch<'a> {
                     .with_max_line_length(http::MAX_REPLY_BYTES);
                 client.serve_with_lifecycle(transport, mode).await
             }
-            Transport::Http { .. } => {
-                let url = http::parse_url(&self.url)?;
-                let header = |(name, value): (&String, &String)| {
-                    Ok((name.parse().context(|| "a header's name")?, http::secret_header(value)?))
-                };
-                let headers = self.values.iter().map(header).collect::<Result<_>>()?;
-                let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
-                    .custom_headers(headers);
-                let login = if self.has_own_key() {
-                    None
-                } else {
-                    oauth::resume(&url, self.vault, &self.server.name).await?
-                };
-                match login {
-                    Some(login) => {
-                        client
-                            .serve_with_lifecycle(
-                                StreamableHttpClientTransport::with_client(
-                                    AuthClient::new(http::client(&url)?, login),
-                                    config,
-                                ),
-                                mode,
-                            )
-                            .await
-                    }
-                    None => {
-                        client
-                            .serve_with_lifecycle(
-                                StreamableHttpClientTransport::with_client(
-                                    http::client(&url)?,
-                                    config,
-                                ),
-                                mode,
-                            )
-                            .await
-                    }
-                }
+            // Boxed, as its state is larger than all else of a run, and a local server has no use for it.
+            Transport::Http { .. } => Box::pin(self.open_remote(client, mode)).await?,
+        })
+    }
+
+    async fn open_remote(
+        &self,
+        client: ClientConfig,
+        mode: ClientLifecycleMode,
+    ) -> Result<Result<Client, ClientInitializeError>> {
+        let url = http::parse_url(&self.url)?;
+        let header = |(name, value): (&String, &String)| {
+            Ok((name.parse().context(|| "a header's name")?, http::secret_header(value)?))
+        };
+        let headers = self.values.iter().map(header).collect::<Result<_>>()?;
+        let config =
+            StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
+        let login = if self.has_own_key() {
+            None
+        } else {
+            oauth::resume(&url, self.vault, &self.server.name).await?
+        };
+        let http = http::client(&url)?;
+        Ok(match login {
+            Some(login) => {
+                let transport = StreamableHttpClientTransport::with_client(
+                    AuthClient::new(http, login),
+                    config,
+                );
+                client.serve_with_lifecycle(transport, mode).await
+            }
+            None => {
+                let transport = StreamableHttpClientTransport::with_client(http, config);
+                client.serve_with_lifecycle(transport, mode).await
             }
         })
     }

@@ -52,7 +52,7 @@ pub(crate) fn preview(store: &Store, home: &Home, task: &Task) -> Result<Preview
     match (&task.agent, &task.report) {
         (Some(agent), _) => {
             preview.model = Some(agent.models[0].name.clone());
-            preview.system_prompt = Some(shown(prompts.system(agent), &agent.system_prompt)?);
+            preview.system_prompt = Some(shown(prompts.system(agent), agent.system_prompt())?);
             preview.prompt =
                 Some(shown(prompts.for_model(agent).map(|(_, prompt)| prompt), &agent.prompt)?);
             preview.tools = tools[1].iter().map(|(tool, _)| tool.to_string()).collect();

@@ -112,7 +112,7 @@ impl<'a> Prompts<'a> {
     }
 
     pub(super) fn system(&self, agent: &AgentDef) -> Result<String> {
-        let mut system = self.render("system_prompt", &agent.system_prompt)?
+        let mut system = self.render("system_prompt", agent.system_prompt())?
             + &Team::routing(agent.reach.team());
         if let Some(schema) = &agent.output_schema {
             system += &format!(

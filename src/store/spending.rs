@@ -65,25 +65,28 @@ impl Store {
         usage: &Usage,
         presumed: Amount,
     ) -> Result<()> {
-        self.execute(
-            "INSERT INTO spending SELECT ?1, column1, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10 FROM (VALUES (''), (?2)) WHERE true
+        let sql = "INSERT INTO spending VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
              ON CONFLICT DO UPDATE SET runs = runs + ?3, input_tokens = input_tokens + ?4, cached_tokens = cached_tokens + ?5,
                 output_tokens = output_tokens + ?6, unpriced_tokens = unpriced_tokens + ?7, cost = cost + ?8,
-                presumed_tokens = presumed_tokens + ?9, presumed_cost = presumed_cost + ?10",
-            (
-                day.to_string(),
-                task,
+                presumed_tokens = presumed_tokens + ?9, presumed_cost = presumed_cost + ?10";
+        let Usage { input_tokens, cached_tokens, output_tokens, unpriced_tokens, cost } = usage;
+        let (day, Amount { tokens, usd }) = (day.to_string(), presumed);
+        let add_to = |row| {
+            let values = (
+                &day,
+                row,
                 runs,
-                usage.input_tokens,
-                usage.cached_tokens,
-                usage.output_tokens,
-                usage.unpriced_tokens,
-                usage.cost,
-                presumed.tokens,
-                presumed.usd,
-            ),
-        )
-        .map(drop)
+                input_tokens,
+                cached_tokens,
+                output_tokens,
+                unpriced_tokens,
+                cost,
+                tokens,
+                usd,
+            );
+            self.execute(sql, values).map(drop)
+        };
+        self.atomically(|| ["", task].into_iter().try_for_each(add_to))
     }
 
     /// What runs hold for their calls under way, but for the run `except`.

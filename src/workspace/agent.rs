@@ -13,7 +13,8 @@ use crate::paths::CONFIG_FILE;
 pub(crate) struct AgentDef {
     /// The model, and then its fallbacks.
     pub models: Vec<Arc<Model>>,
-    pub system_prompt: String,
+    /// None stands for the built-in one.
+    pub(super) own_system_prompt: Option<String>,
     pub prompt: String,
     pub output_schema: Option<OutputSchema>,
     pub reach: Reach,
@@ -81,12 +82,16 @@ impl AgentDef {
         let model = named.unwrap_or_else(|| default_model(config, doc))?;
         Some(Self {
             models: config.model_chain(model),
-            system_prompt: system_prompt.unwrap_or_else(|| BUILT_IN_SYSTEM.into()),
+            own_system_prompt: system_prompt.filter(|source| source != BUILT_IN_SYSTEM),
             prompt,
             output_schema,
             reach,
             max_rounds: settings.max_rounds,
         })
+    }
+
+    pub(crate) fn system_prompt(&self) -> &str {
+        self.own_system_prompt.as_deref().unwrap_or(BUILT_IN_SYSTEM)
     }
 
     /// Its models, and then those of its specialists.

@@ -80,8 +80,7 @@ impl Task {
         if let Some(agent) = &self.agent {
             texts.insert("prompt".into(), agent.prompt.clone());
             texts.extend(
-                (agent.system_prompt != super::prompts::BUILT_IN_SYSTEM)
-                    .then(|| ("system_prompt".into(), agent.system_prompt.clone())),
+                agent.own_system_prompt.clone().map(|source| ("system_prompt".into(), source)),
             );
             texts.extend(
                 agent
@@ -161,8 +160,8 @@ impl Task {
         }
         if let Some(agent) = &self.agent {
             set("prompt", excerpt(&agent.prompt));
-            if agent.system_prompt != super::prompts::BUILT_IN_SYSTEM {
-                set("system_prompt", excerpt(&agent.system_prompt));
+            if let Some(source) = &agent.own_system_prompt {
+                set("system_prompt", excerpt(source));
             }
             set("max_rounds", agent.max_rounds.to_string());
             set("token_budget", self.token_budget.to_string());

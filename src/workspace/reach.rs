@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::document::Document;
 use super::files::Confirmation;
-use super::toolset::{FILE_TOOLS, built_in_names};
+use super::toolset::{FILE_TOOLS, built_in_ids, built_in_names};
 use super::values::List;
 use super::{
     Config, DeclaredTool, Folder, KnowledgeBase, Lock, Model, Pattern, Selector, Server,
@@ -113,9 +113,9 @@ impl Reach {
             }
         }
 
-        reach.built_in = built_in_names()
-            .filter(|name| reach.can_offer(name) && reach.allows(&ToolId::local(name)))
-            .collect();
+        let offered =
+            built_in_ids().iter().filter(|id| reach.can_offer(&id.name) && reach.allows(id));
+        reach.built_in = offered.map(|id| id.name.as_str()).collect();
         for tool in config.tools.iter() {
             let id = ToolId::local(&tool.name);
             if reach.allowed.iter().flatten().any(|selector| selector.names(&id)) {
@@ -281,17 +281,21 @@ impl Reach {
     /// What can be told without asking the servers; a run checks the rest before its first token.
     fn cannot_match(&self, selector: &Selector, key: &str, config: &Config) -> Option<Error> {
         let pattern = &selector.pattern;
-        let exists = || built_in_names().chain(config.tools.names());
-        let named = |name: &&str| selector.names(&ToolId::local(name));
+        let own = || config.tools.names();
+        let named = || {
+            let built_in = built_in_ids().iter().filter(|id| selector.names(id));
+            let own = own().filter(|name| selector.names(&ToolId::local(name)));
+            built_in.map(|id| id.name.as_str()).chain(own)
+        };
         let left_out_by_a_toolset =
-            key == "allowed_tools" && exists().filter(named).any(|name| self.can_offer(name));
+            key == "allowed_tools" && named().any(|name| self.can_offer(name));
         if left_out_by_a_toolset || self.local_tools().any(|tool| selector.names(&tool)) {
             return None;
         }
         let may_be_a_server_s = !self.servers.is_empty()
             && selector.group().is_none()
             && !self.allowed.as_ref().is_some_and(Vec::is_empty);
-        let hint = match (pattern.server(), exists().find(named)) {
+        let hint = match (pattern.server(), named().next()) {
             (Some(server), _) if self.servers.iter().all(|known| known.name != server) => {
                 match config.servers.get(server) {
                     Ok(_) => format!("add \"{server}\" to `mcp_servers`"),
@@ -302,7 +306,8 @@ impl Reach {
             (_, Some(name)) => self.lack_of(name).unwrap_or("add it to `allowed_tools`").into(),
             (Some(_), None) => "add it to `allowed_tools`".into(),
             (None, None) => {
-                format!("name its server in `mcp_servers`, or {}", suggest(&pattern.0, exists()))
+                let nearest = suggest(&pattern.0, built_in_names().chain(own()));
+                format!("name its server in `mcp_servers`, or {nearest}")
             }
         };
         Some(Error::new(format!("`{}` matches no tool of this task", pattern.0)).hint(hint))

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::LazyLock;
 
 use wildmatch::WildMatch;
 
@@ -37,6 +38,12 @@ pub(crate) fn built_in_names<'a>() -> impl Iterator<Item = &'a str> {
         .chain(["search_documents", "delegate_task"])
         .chain(POWERFUL_TOOLS);
     all.map(|name| -> &'a str { name })
+}
+
+pub(super) fn built_in_ids() -> &'static [ToolId] {
+    static IDS: LazyLock<Vec<ToolId>> =
+        LazyLock::new(|| built_in_names().map(ToolId::local).collect());
+    &IDS
 }
 
 /// A tool's own name, on which permission is judged, whatever the model is told to call it.
