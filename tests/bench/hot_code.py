@@ -1,4 +1,4 @@
-"""Print hot-code.ld: the functions that runs and wake-ups call, as valgrind sees them.
+"""Print hot-code.ld: the functions that the everyday commands call, as valgrind sees them.
 
 RUNNER_BIN names the result of `cargo rustc --release --bin runner -- -C strip=none`.
 """
@@ -15,22 +15,25 @@ from scale import TIMEOUT, Workspace
 # In layers, so that the commands that need less touch less.
 LAYERS = (
     ("W0", ("watch", "tick", "exec task-1 --scheduled")),
-    ("W0", ("exec bench",)),
-    ("W1", ("exec bench",)),
+    ("W0", ("exec bench",) * 2),  # a later run has a previous one
+    ("W1", ("exec bench",) * 4),  # and sooner or later a checkpoint
     ("W5", ("exec bench",)),
+    ("W0", ("list", "history task-1", "check", "apply")),
 )
 # A name is cut here, so that one pattern stands for its neighbours and outlives small changes.
 KEPT = 64
-KEPT_BEFORE_HASH = 24
 MANGLED = re.compile("_ZN|_R|aws_lc")
 HEAD = """/* The code that a run touches, side by side, so that the kernel maps few pages for it.
    tests/bench/hot_code.py writes this. A stale line costs only speed. */
-SECTIONS { .text.hot : {"""
+SECTIONS { .text.hot : {
+*crt1.o(.text) *crtbeginS.o(.text) *(.text.startup .text.startup.*)"""
 
 
 def called(workspace: Workspace, words: str) -> set[str]:
     trace = workspace.task.home / "calls"
     launch = workspace.command(words)
+    if words == "apply":
+        workspace.add_task("new")
     tracer = ["valgrind", "--tool=callgrind", "--demangle=no", f"--callgrind-out-file={trace}"]
     limit = ["timeout", "--preserve-status", "8"] if words == "watch" else []
     measure(replace(launch, argv=limit + tracer + launch.argv), workspace.task, TIMEOUT)
@@ -39,9 +42,9 @@ def called(workspace: Workspace, words: str) -> set[str]:
 
 def exact(name: str) -> str:
     """Its own section. A hash holds while Cargo.toml, Cargo.lock and the compiler stay the same."""
-    if hashed := re.match(r"(.*)(17h[0-9a-f]{16})E", name):
-        return f".text.{hashed[1][:KEPT_BEFORE_HASH]}*{hashed[2]}*"
-    return f".text.{name}"
+    if hashed := re.search(r"17h[0-9a-f]{16}E", name):
+        return f".text.*{hashed[0]}*"
+    return f".text*.{name}"  # what the compiler takes for rare is in .text.unlikely.NAME
 
 
 def loose(name: str) -> str:
