@@ -1,7 +1,7 @@
 //! Work that blocks, beside the one thread that runs the async code.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use crate::error::{Context, Result};
 
@@ -30,22 +30,29 @@ pub(crate) async fn blocking<T: Send + 'static>(
     tokio::task::spawn_blocking(move || work(cancelled)).await.context(|| "it crashed")?
 }
 
-/// `work` on each share of the items, in their order. Many items are shared among the cores.
-pub(crate) fn in_shares<T: Sync, R: Send>(items: &[T], work: impl Fn(&[T]) -> R + Sync) -> Vec<R> {
+/// `work` on each item, in their order. Many items are shared among the cores.
+pub(crate) fn map_shared<'a, T: Sync, R: Send>(
+    items: &'a [T],
+    work: impl Fn(&'a T) -> R + Sync,
+) -> Vec<R> {
     const WORTH_A_THREAD: usize = 100;
     const SHARE: usize = 16;
     if items.len() < 2 * WORTH_A_THREAD {
-        return vec![work(items)];
+        return items.iter().map(work).collect();
     }
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    // Asking reads several files.
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
     // Each takes the next share when it is free, since a new thread starts late and slowly.
     let shares = Mutex::new(items.chunks(SHARE).enumerate());
     let take_shares = || {
         let next = || shares.lock().ok()?.next();
-        std::iter::from_fn(next).map(|(place, share)| (place, work(share))).collect::<Vec<_>>()
+        let do_share =
+            |(place, share): (_, &'a [T])| (place, Vec::from_iter(share.iter().map(&work)));
+        std::iter::from_fn(next).map(do_share).collect::<Vec<_>>()
     };
     let mut done = std::thread::scope(|scope| {
-        let threads = 1..cores.min(items.len() / WORTH_A_THREAD);
+        let threads = 1..CORES.min(items.len() / WORTH_A_THREAD);
         let others: Vec<_> = threads.map(|_| scope.spawn(take_shares)).collect();
         let mut done = take_shares();
         for thread in others {
@@ -54,5 +61,5 @@ pub(crate) fn in_shares<T: Sync, R: Send>(items: &[T], work: impl Fn(&[T]) -> R 
         done
     });
     done.sort_by_key(|(place, _)| *place);
-    done.into_iter().map(|(_, result)| result).collect()
+    done.into_iter().flat_map(|(_, results)| results).collect()
 }

@@ -12,7 +12,7 @@ use std::process::{Command, Output, Stdio};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-pub(crate) use self::blocking::{Cancelled, blocking, in_shares};
+pub(crate) use self::blocking::{Cancelled, blocking, map_shared};
 pub(crate) use self::capture::{Finished, OVERFLOW, capture};
 pub(crate) use self::environment::Environment;
 pub(crate) use self::progress::Meter;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::observe::{Observed, observe};
 use super::obstacles::{Setting, refuse};
 use super::plan::{Plan, plan};
-use super::{Report, Scope, entries, forecast, ownership, packages};
+use super::{Report, Scope, entries, forecast, ownership, packages, unchanged};
 use crate::calendar;
 use crate::error::Result;
 use crate::git::Git;
@@ -135,6 +135,10 @@ pub(crate) fn apply(
     if has_moved_on || !plan.steps.is_empty() || installation != *before || !deferred.is_empty() {
         store.durably(|| {
             save_tasks(&plan, workspace, &store, options, now)?;
+            // On a cluster, each pod depends on all the tasks.
+            if is_whole && !options.unattended && !installation.is_on_cluster() {
+                unchanged::remember(workspace, &store)?;
+            }
             if has_moved_on {
                 store.set_revision(None, &observed.revision)?;
             }
@@ -251,8 +255,10 @@ fn prepare(
         plan.shared.remove(path);
         plan.shared.extend(workspace.sources.manifest([path]));
     }
-    forecast::add(&mut plan.report, workspace, &observed.prices, store, &observed.host, now)?;
-    let setting = Setting { workspace, root, store, options, scope, observed: &observed };
+    let scheduled = &observed.scheduled(workspace);
+    forecast::add(&mut plan.report, workspace, scheduled, &observed.prices, store, now)?;
+    let setting =
+        Setting { workspace, root, store, options, scope, observed: &observed, scheduled };
     setting.review(&mut plan)?;
     Ok((plan, observed))
 }

@@ -1,16 +1,17 @@
 //! How often tasks will run, and what that is likely to cost.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::Report;
+use super::observe::{Roster, Scheduled};
 use crate::calendar::Rule;
 use crate::error::Result;
 use crate::store::Store;
-use crate::workspace::{Prices, Task, Workspace};
+use crate::workspace::{Prices, Workspace};
 
 /// The runs whose mean cost is taken for the likely one.
 const MEMORY: SignedDuration = SignedDuration::from_hours(62 * 24);
@@ -36,35 +37,38 @@ impl Forecast {
 pub(super) fn add(
     report: &mut Report,
     workspace: &Workspace,
+    scheduled: &Roster,
     prices: &Prices,
     store: &Store,
-    host: &str,
     now: Timestamp,
 ) -> Result<()> {
     let means: HashMap<_, _> =
         store.mean_costs(store.installation()?.day(now - MEMORY))?.into_iter().collect();
-    let mut days = HashMap::new();
-    let mut forecast = |task: &Task| {
+    let mut days = BTreeMap::new();
+    let mut forecast = |id: &str, task: &Scheduled| {
         // A follower runs at most as often as the head of its chain.
-        let chain =
-            std::iter::successors(Some(task), |task| workspace.tasks.get(task.after.as_ref()?));
-        let head = chain.take(100).take_while(|task| task.is_scheduled_on(host)).last()?;
-        let Rule::Repeat(line) = &head.schedule.as_ref()?.rule else { return None };
+        let head = std::iter::successors(Some(task), |task| scheduled.get(task.after?))
+            .take(100)
+            .last()?;
+        let Rule::Repeat(line) = &head.schedule?.rule else { return None };
         let runs_per_month = line.per_day()
             * *days
-                .entry(line.portable.splitn(3, ' ').last().map(str::to_owned))
+                .entry((line.days, line.months, line.weekdays, line.either_day))
                 .or_insert_with(|| line.days_per_month(now));
-        let mean = task.agent.as_ref().and_then(|_| *means.get(&task.id)?);
+        let calls_model = task.outline.calls_model;
+        let mean = means.get(id).copied().flatten().filter(|_| calls_model);
         Some(Forecast {
             runs_per_month,
             likely_cost_per_month: mean.map(|usd| usd * runs_per_month),
-            tasks_of_unknown_cost: usize::from(task.agent.is_some() && mean.is_none()),
+            tasks_of_unknown_cost: usize::from(calls_model && mean.is_none()),
         })
     };
     for change in &mut report.changes {
-        change.forecast = workspace.tasks.get(&change.task).and_then(&mut forecast);
+        change.forecast =
+            scheduled.get(&*change.task).and_then(|task| forecast(&change.task, task));
     }
-    report.forecast = workspace.tasks.values().filter_map(forecast).reduce(|sum, one| Forecast {
+    let each = scheduled.iter().filter_map(|(id, task)| forecast(id, task));
+    report.forecast = each.reduce(|sum, one| Forecast {
         runs_per_month: sum.runs_per_month + one.runs_per_month,
         likely_cost_per_month: [sum, one]
             .iter()
@@ -76,7 +80,7 @@ pub(super) fn add(
         .changes
         .iter()
         .filter_map(|change| workspace.tasks.get(&change.task)?.agent.as_ref());
-    let unpriced: std::collections::BTreeSet<_> = changed
+    let unpriced: BTreeSet<_> = changed
         .flat_map(|agent| agent.all_models())
         .filter(|model| prices.rates(model, 0).is_none())
         .map(|model| &model.name)

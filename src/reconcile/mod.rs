@@ -15,6 +15,7 @@ mod plan_entries;
 mod pods;
 mod report;
 mod scope;
+mod unchanged;
 
 pub(crate) use self::apply::{Options, apply, preview, rename};
 pub(crate) use self::base::compare;
@@ -28,3 +29,4 @@ pub(crate) use self::plan::host_name;
 pub(crate) use self::pods::Pods;
 pub(crate) use self::report::{Action, Report};
 pub(crate) use self::scope::Scope;
+pub(crate) use self::unchanged::mark_unchanged;

@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::apply::records_environment;
 use super::{Options, Pods, Scope, entries};
+use crate::calendar::Schedule;
 use crate::error::Result;
 use crate::git::Revision;
 use crate::scheduler::{self, Installed, Site, kubernetes};
 use crate::store::{AppliedTask, Installation, Store};
-use crate::workspace::{Facts, Prices, SchedulerKind, Task, Workspace};
+use crate::workspace::{Facts, Outline, Prices, SchedulerKind, Task, Workspace};
 use crate::{calendar, process};
 
 pub(super) struct Observed {
@@ -34,7 +36,29 @@ pub(super) struct Observed {
     others: Vec<Workspace>,
 }
 
+/// A task that fires on this machine, as its file has it.
+pub(super) struct Scheduled<'a> {
+    pub schedule: Option<&'a Schedule>,
+    pub after: Option<&'a str>,
+    pub outline: Arc<Outline>,
+}
+
+pub(super) type Roster<'a> = BTreeMap<&'a str, Scheduled<'a>>;
+
 impl Observed {
+    pub(super) fn scheduled<'a>(&'a self, workspace: &'a Workspace) -> Roster<'a> {
+        let loaded = workspace.tasks.values().filter(|task| task.is_scheduled_on(&self.host));
+        let loaded = loaded.map(|task| {
+            let (schedule, after) = (task.schedule.as_ref(), task.after.as_deref());
+            (&*task.id, Scheduled { schedule, after, outline: task.outline().into() })
+        });
+        let unchanged = workspace.sources.unchanged.iter().filter_map(|(id, outline)| {
+            let schedule = Some(self.tasks.get(id)?.active_schedule()?);
+            Some((&**id, Scheduled { schedule, after: None, outline: Arc::clone(outline) }))
+        });
+        loaded.chain(unchanged).collect()
+    }
+
     /// Whether the tasks move from this machine to a cluster, or back.
     pub(super) fn changes_sides(&self) -> bool {
         self.installation.scheduler.is_some()
@@ -60,17 +84,15 @@ pub(super) fn observe(
     let installation = store.installation()?;
     let tasks: BTreeMap<_, _> =
         store.tasks()?.into_iter().map(|task| (task.id.clone(), task)).collect();
-    let is_stale = |task: &&&Task| {
+    let is_stale = |task: &Task| {
         tasks.get(&task.id).is_none_or(|applied| {
             task.manifest(&workspace.sources) != applied.manifest || task.zone != applied.zone
         })
     };
     let in_scope: Vec<&Task> =
         workspace.tasks.values().filter(|task| scope.includes(&task.id)).collect();
-    let changed = process::in_shares(&in_scope, |share| {
-        share.iter().filter(is_stale).map(|task| &task.id).collect::<Vec<_>>()
-    });
-    let gone = tasks.keys().filter(|id| scope.includes(id) && !workspace.tasks.contains_key(*id));
+    let changed = process::map_shared(&in_scope, |task| is_stale(task).then_some(&task.id));
+    let gone = tasks.keys().filter(|id| scope.includes(id) && !workspace.defines(id));
     let stale: Vec<&String> = changed.into_iter().flatten().chain(gone).collect();
     let scheduler = match (workspace.config.scheduler, installation.scheduler) {
         // An ssh session may not see the user's systemd, and must not move the entries for that.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::apply::records_environment;
-use super::observe::Observed;
+use super::observe::{Observed, Roster, Scheduled};
 use super::plan::{Plan, Step};
 use super::{Options, Report, Scope, has_unsent};
 use crate::error::{Error, Result, count};
@@ -12,7 +12,7 @@ use crate::process::Environment;
 use crate::scheduler::kubernetes::Kubernetes;
 use crate::scheduler::{self, Concern, Scheduler};
 use crate::store::Store;
-use crate::workspace::{SchedulerKind, Task, Workspace};
+use crate::workspace::{SchedulerKind, Workspace};
 
 pub(super) struct Setting<'a> {
     pub workspace: &'a Workspace,
@@ -21,6 +21,7 @@ pub(super) struct Setting<'a> {
     pub options: &'a Options,
     pub scope: &'a Scope,
     pub observed: &'a Observed,
+    pub scheduled: &'a Roster<'a>,
 }
 
 impl Setting<'_> {
@@ -122,7 +123,7 @@ impl Setting<'_> {
         let findings = if is_builtin { &mut report.notes } else { &mut report.obstacles };
         findings.extend(self.unseen_secrets(is_builtin));
 
-        if self.scheduled().any(|task| task.after.is_none()) {
+        if self.in_scope().any(|(_, task)| task.after.is_none()) {
             let concern = scheduler::open(observed.scheduler, &observed.site).concern();
             report.notes.extend(
                 concern.map(|(Concern::Stopped(error) | Concern::Caveat(error))| error.to_string()),
@@ -140,25 +141,24 @@ impl Setting<'_> {
         }
     }
 
-    fn scheduled(&self) -> impl Iterator<Item = &Task> {
-        let tasks = self.workspace.tasks.values();
-        tasks.filter(|task| {
-            self.scope.includes(&task.id) && task.is_scheduled_on(&self.observed.host)
-        })
+    fn in_scope(&self) -> impl Iterator<Item = (&&str, &Scheduled<'_>)> {
+        self.scheduled.iter().filter(|(id, _)| self.scope.includes(id))
     }
 
     fn unseen_secrets(&self, sees_environment: bool) -> Vec<String> {
         let vault = self.store.folder.vault(self.root);
         let vault = if sees_environment { vault } else { vault.without_environment() };
         let now = self.observed.site.now;
+        let will_run = |task: &Scheduled| task.schedule.is_none_or(|it| it.next(now).is_some());
         let mut needs = BTreeMap::new();
-        for task in self.scheduled().filter(|it| it.after.is_some() || it.next_slot(now).is_some())
-        {
-            for (user, choices) in task.secrets() {
-                needs.entry((user, choices[0].describe())).or_insert((choices, &task.id));
+        for (id, task) in self.in_scope() {
+            for need in &task.outline.secrets {
+                if !needs.contains_key(need) && will_run(task) {
+                    needs.insert(need, id);
+                }
             }
         }
-        let look_up = |((user, _), (choices, task))| {
+        let look_up = |((user, choices), task): (&(_, Vec<_>), _)| {
             Some(format!("{user} of task `{task}`: {}", vault.resolve(choices).err()?))
         };
         let own = self.workspace.config.own_secrets();

@@ -52,8 +52,8 @@ pub(super) fn plan(workspace: &Workspace, observed: &Observed, scope: &Scope) ->
     plan.report.changes.sort_by(|a, b| a.task.cmp(&b.task));
     let listed =
         plan.report.changes.iter().filter(|change| change.action != Action::Remove).count();
-    plan.report.unchanged =
-        workspace.tasks.keys().filter(|id| scope.includes(id)).count().saturating_sub(listed);
+    let ids = workspace.tasks.keys().chain(workspace.sources.unchanged.keys());
+    plan.report.unchanged = ids.filter(|id| scope.includes(id)).count().saturating_sub(listed);
     Ok(plan)
 }
 
@@ -100,7 +100,7 @@ impl Plan {
         for old in observed
             .tasks
             .values()
-            .filter(|old| scope.includes(&old.id) && !workspace.tasks.contains_key(&old.id))
+            .filter(|old| scope.includes(&old.id) && !workspace.defines(&old.id))
         {
             gone.entry(content_of(&old.id, &old.manifest)).or_default().push(old);
         }

@@ -7,7 +7,7 @@ mod redact;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use self::keyring::Answer;
 pub(crate) use self::redact::{hide, is_a_key, looks_secret, mask, redact, redact_owned};
@@ -15,13 +15,14 @@ use crate::error::{Context, Error, Kind, Result};
 use crate::paths;
 
 /// A value that may be secret.
-#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(
     untagged,
     deny_unknown_fields,
     expecting = "expected a string, { secret = \"NAME\" } or { file = \"PATH\" }"
 )]
 pub(crate) enum Secret {
+    #[serde(skip_serializing)]
     Plain(String),
     Named {
         /// Looked up in the environment, then in the credential store.

@@ -1,6 +1,7 @@
 //! A workspace's state: the database, the logs and the locks.
 
 mod approvals;
+mod checked;
 mod columns;
 mod executions;
 mod folder;
@@ -22,7 +23,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, ErrorCode, OptionalExtension, Transaction, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OptionalExtension};
 use rusqlite_migration::{M, Migrations};
 use serde::{Deserialize, Serialize};
 
@@ -46,6 +47,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("schema_2.sql")),
     M::up(include_str!("schema_3.sql")),
     M::up(include_str!("schema_4.sql")),
+    M::up(include_str!("schema_5.sql")),
 ];
 
 const DAMAGED: &str = "runner.db is damaged: restore it from a backup, or move it and runner.db-wal away and apply again, which loses the history";
@@ -162,10 +164,11 @@ impl Store {
         if !self.db.is_autocommit() {
             return work();
         }
-        let transaction = Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate)?;
+        // rusqlite's own transactions compile these statements anew each time.
+        self.execute("BEGIN IMMEDIATE", [])?;
+        let _unless_committed = RollBack(&self.db);
         let value = work()?;
-        transaction.commit()?;
-        Ok(value)
+        self.execute("COMMIT", []).map(|_| value)
     }
 
     /// Do many reads under one lock, and on one state of the database. `work` must not write.
@@ -250,6 +253,16 @@ impl Store {
     }
 }
 
+struct RollBack<'a>(&'a Connection);
+
+impl Drop for RollBack<'_> {
+    fn drop(&mut self) {
+        if !self.0.is_autocommit() {
+            self.0.execute_batch("ROLLBACK").ok();
+        }
+    }
+}
+
 fn connect(db: rusqlite::Result<Connection>) -> Result<Connection> {
     let db = db?;
     db.busy_timeout(Duration::from_secs(60))?;
@@ -258,7 +271,13 @@ fn connect(db: rusqlite::Result<Connection>) -> Result<Connection> {
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     // Else a statement that a partial index might serve is compiled again for each value bound.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-    db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 64; PRAGMA journal_size_limit = 524288")?;
+    db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 128; PRAGMA journal_size_limit = 1048576")?;
+    // Most pages are read once, and fresh memory for each costs more than reading a few again.
+    db.execute_batch("PRAGMA cache_size = 64; PRAGMA cache_spill = 500")?;
+    if cfg!(target_os = "macos") {
+        // There a plain sync ends in the drive's cache.
+        db.execute_batch("PRAGMA fullfsync = ON")?;
+    }
     Ok(db)
 }
 

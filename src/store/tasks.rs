@@ -171,7 +171,7 @@ impl Store {
                 task.revision.commit,
                 task.revision.dirty,
                 Json(&task.manifest),
-task.after,
+                task.after,
                 Json(facts),
             ],
         )
@@ -186,6 +186,7 @@ task.after,
 
     /// Its history stays, and so do its claims, in case it comes back.
     pub(crate) fn remove_task(&self, id: &str) -> Result<()> {
+        self.execute("DELETE FROM checked WHERE task = ?", [id])?;
         self.execute("DELETE FROM tasks WHERE id = ?", [id]).map(drop)
     }
 

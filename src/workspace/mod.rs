@@ -14,6 +14,7 @@ mod files;
 mod knowledge;
 mod model;
 mod named;
+mod outline;
 mod output_schema;
 mod package;
 mod patch;
@@ -35,7 +36,7 @@ mod travel;
 mod values;
 mod vars;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use jiff::tz::TimeZone;
 
@@ -50,6 +51,7 @@ pub(crate) use self::facts::Facts;
 pub(crate) use self::files::{SchedulerKind, schemas, without_null};
 pub(crate) use self::knowledge::KnowledgeBase;
 pub(crate) use self::model::{Model, Provider};
+pub(crate) use self::outline::Outline;
 pub(crate) use self::output_schema::OutputSchema;
 pub(crate) use self::package::{Ecosystem, Lock, Package};
 pub(crate) use self::patch::{Change, patch, patch_file};
@@ -80,6 +82,7 @@ pub(crate) fn schema_line(kind: &str) -> String {
 
 pub(crate) struct Workspace {
     pub config: Config,
+    /// Without those that the sources mark as unchanged.
     pub tasks: BTreeMap<String, Task>,
     pub sources: Sources,
     pub warnings: Problems,
@@ -100,20 +103,19 @@ impl Workspace {
         let mut problems = sources.problems();
         let config = Config::load(&sources, &mut problems);
         let mut tasks = BTreeMap::new();
-        let mut paths_by_folded_id = BTreeMap::new();
-        let load = |files: &[(&str, &str)]| {
-            let mut problems = Problems::default();
-            let one = |(id, path): &(&str, &str)| {
-                Task::load(id, path, &sources, &config, machine_zone, &mut problems)
-                    .unwrap_or_default()
-            };
-            (files.iter().map(one).collect::<Vec<_>>(), problems)
+        let mut paths_by_folded_id = HashMap::new();
+        let load = |(id, path): &(&str, &str)| {
+            let mut found = Problems::default();
+            let loaded = Task::load(id, path, &sources, &config, machine_zone, &mut found);
+            (loaded.unwrap_or_default(), found)
         };
-        let files: Vec<_> = sources.tasks().collect();
-        let (loaded, found): (Vec<_>, Vec<_>) =
-            process::in_shares(&files, load).into_iter().unzip();
-        found.iter().flat_map(Problems::iter).for_each(|problem| problems.push(problem.clone()));
-        for ((id, path), loaded) in files.into_iter().zip(loaded.into_iter().flatten()) {
+        let is_changed = |(id, _): &(&str, &str)| !sources.unchanged.contains_key(*id);
+        let changed: Vec<_> = sources.tasks().filter(is_changed).collect();
+        let mut loaded = process::map_shared(&changed, load).into_iter();
+        for file @ (id, path) in sources.tasks() {
+            let (loaded, found) =
+                is_changed(&file).then(|| loaded.next()).flatten().unwrap_or_default();
+            found.iter().for_each(|problem| problems.push(problem.clone()));
             let made = loaded.iter().map(|task| task.id.as_str()).filter(|made| *made != id);
             for id in made.chain([id]) {
                 if let Some(twin) =
@@ -144,6 +146,11 @@ impl Workspace {
         self.tasks
             .get_mut(id)
             .map_or(Ok(()), |task| assignments.iter().try_for_each(|it| task.override_var(it)))
+    }
+
+    /// Whether the files have the task, loaded or not.
+    pub(crate) fn defines(&self, id: &str) -> bool {
+        self.tasks.contains_key(id) || self.sources.unchanged.contains_key(id)
     }
 
     pub(crate) fn task(&self, id: &str) -> Result<&Task> {

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use walkdir::WalkDir;
 
-use super::{Lock, Problem, Problems, no_such_task};
+use super::{Lock, Outline, Problem, Problems, no_such_task};
 use crate::error::{Error, Result};
 use crate::git::{Content, Git};
 use crate::paths::{self, CONFIG_FILE};
@@ -26,6 +26,8 @@ pub(crate) struct Sources {
     unread: Problems,
     /// It has every task, so one that is not in it does not exist.
     pub(super) is_whole: bool,
+    /// By id, the tasks that are known to be valid and applied as they stand. They are not loaded.
+    pub unchanged: BTreeMap<String, Arc<Outline>>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -119,9 +121,8 @@ impl Sources {
     fn read_folder(&mut self, root: &Path, folder: &str) {
         let paths = list(root, folder, &mut self.unread);
         let read = |path: &String| is_read(path).then(|| paths::read_text(&root.join(path)));
-        let texts =
-            crate::process::in_shares(&paths, |share| share.iter().map(read).collect::<Vec<_>>());
-        for (path, text) in paths.into_iter().zip(texts.into_iter().flatten()) {
+        let texts = crate::process::map_shared(&paths, read);
+        for (path, text) in paths.into_iter().zip(texts) {
             if let Some(text) = text {
                 self.add(&path, text);
             } else if !folder.starts_with("tools/")
@@ -153,14 +154,13 @@ impl Sources {
         self.files.get(path).map(|source| &source.text)
     }
 
+    pub(crate) fn digest(&self, path: &str) -> Option<&str> {
+        let source = self.files.get(path)?;
+        Some(source.digest.get_or_init(|| paths::digest(&*source.text)))
+    }
+
     pub(crate) fn manifest<'a>(&self, paths: impl IntoIterator<Item = &'a str>) -> Manifest {
-        let entry = |path: &str| {
-            let source = self.files.get(path)?;
-            Some((
-                path.to_owned(),
-                source.digest.get_or_init(|| paths::digest(&*source.text)).clone(),
-            ))
-        };
+        let entry = |path: &str| Some((path.to_owned(), self.digest(path)?.to_owned()));
         paths.into_iter().filter_map(entry).collect()
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -36,6 +36,7 @@ pub(super) struct StepFile {
     limit: Option<NonZeroU32>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Step {
     pub name: String,
     pub tool: ToolId,
@@ -50,13 +51,19 @@ pub(crate) struct Step {
 }
 
 /// A task's steps, each after those that it needs, and all that they may touch.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Steps {
     pub all: Vec<Step>,
     pub reach: Reach,
 }
 
 impl Steps {
+    /// Shared, since most tasks have none.
+    pub(super) fn none() -> Arc<Self> {
+        static NONE: LazyLock<Arc<Steps>> = LazyLock::new(Arc::default);
+        Arc::clone(&NONE)
+    }
+
     /// `named` has the servers, folders and knowledge that the task names.
     pub(super) fn check(
         files: BTreeMap<String, StepFile>,
@@ -65,9 +72,6 @@ impl Steps {
         templates: &mut Checker,
         doc: &mut Document,
     ) -> Self {
-        if files.is_empty() {
-            return Self::default();
-        }
         if files.len() > MAX_STEPS {
             doc.error(
                 &["context"],

@@ -53,10 +53,11 @@ pub(crate) struct Task {
     pub report: Option<String>,
     pub channels: Vec<Arc<ChannelDef>>,
     pub includes: Includes,
+    pub(super) has_warnings: bool,
 }
 
 impl Task {
-    /// The tasks of one file.
+    /// The tasks of one file. `problems` starts empty.
     pub(super) fn load(
         id: &str,
         path: &str,
@@ -96,13 +97,14 @@ impl Task {
             token_budget: settings.token_budget,
             cost_budget: settings.cost_budget,
             vars: std::mem::take(&mut file.vars.0),
-            steps: Arc::default(),
+            steps: Steps::none(),
             when: file.when.take().map(|when| when.source()),
             confirm: Vec::new(),
             agent: None,
             report: file.report.take(),
             channels: config.channels.select("output_channel", &file.output_channel, doc),
             includes: Includes::new(),
+            has_warnings: false,
         };
         if task.report.is_none()
             && file.prompt.is_none()
@@ -120,6 +122,7 @@ impl Task {
         task.uses_upstream = templates.used.iter().any(|name| name.starts_with("upstream"));
         task.includes = templates.includes.clone();
         let needed = if each.is_some() { task.needed_vars(&templates) } else { BTreeSet::new() };
+        task.has_warnings = doc.problems.iter().next().is_some();
         Some(task.multiply(each, &needed, doc))
     }
 
@@ -161,22 +164,16 @@ impl Task {
         let step_files = std::mem::take(&mut file.context);
         let lists = file.reach();
         let mut reach = Reach::check(&lists, config, doc);
-        let steps = Steps::check(step_files, &reach, config, templates, doc);
-        let others: Vec<&Reach> =
-            reach.team().iter().map(|specialist| &specialist.reach).chain([&steps.reach]).collect();
+        if !step_files.is_empty() {
+            self.steps = Arc::new(Steps::check(step_files, &reach, config, templates, doc));
+        }
+        let team = reach.team().iter().map(|specialist| &specialist.reach);
+        let others: Vec<&Reach> = team.chain([&self.steps.reach]).collect();
         reach.check_entries(&lists, &others, config, doc);
         self.confirm.clone_from(&reach.confirm);
-        if file.prompt.is_none() {
+        if file.prompt.is_none() && !reach.files.is_empty() {
             // The toolsets that `confirm_tools` names are needed all the same.
-            self.steps = Arc::new(Steps {
-                reach: Reach {
-                    files: &steps.reach.files | &std::mem::take(&mut reach.files),
-                    ..steps.reach
-                },
-                ..steps
-            });
-        } else {
-            self.steps = Arc::new(steps);
+            Arc::make_mut(&mut self.steps).reach.files.append(&mut reach.files);
         }
         self.when.iter().for_each(|when| templates.check_condition("when", when, doc));
         let output = match (&file.output_schema, file.prompt.is_some() || doc.dropped(&["prompt"]))

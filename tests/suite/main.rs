@@ -35,6 +35,7 @@ mod start;
 mod support;
 mod toolsets;
 mod ui;
+mod unchanged;
 mod upgrade;
 mod watch;
 mod web_tools;
