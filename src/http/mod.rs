@@ -2,6 +2,7 @@
 
 mod browser;
 pub(crate) mod html;
+mod trust;
 
 use std::net::IpAddr;
 use std::sync::OnceLock;
@@ -19,23 +20,18 @@ pub(crate) const MAX_REPLY_BYTES: usize = 32 << 20;
 
 /// A client for `url`. It follows no redirect, since one would carry key headers to another host.
 pub(crate) fn client(url: &Url) -> Result<Client> {
-    static CLIENTS: [[OnceLock<Result<Client>>; 2]; 2] =
-        [const { [const { OnceLock::new() }; 2] }; 2];
-    let (secure, local) =
-        (url.scheme() == "https", is_loopback(url.host_str().unwrap_or_default()));
+    static CLIENTS: [OnceLock<Result<Client>>; 2] = [const { OnceLock::new() }; 2];
+    let is_local = is_loopback(url.host_str().unwrap_or_default());
     let build = || builder(url).build().context(|| "cannot set up HTTP");
-    CLIENTS[usize::from(secure)][usize::from(local)].get_or_init(build).clone()
+    CLIENTS[usize::from(is_local)].get_or_init(build).clone()
 }
 
 pub(crate) fn builder(url: &Url) -> reqwest::ClientBuilder {
-    let mut builder = Client::builder()
+    let builder = Client::builder()
         .user_agent(concat!("runner/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())
-        .connect_timeout(Duration::from_secs(10));
-    if url.scheme() != "https" {
-        // Loading the system's roots takes longer than the rest of a short run.
-        builder = builder.tls_certs_only([]);
-    }
+        .connect_timeout(Duration::from_secs(10))
+        .tls_backend_preconfigured(trust::config());
     if is_loopback(url.host_str().unwrap_or_default()) { builder.no_proxy() } else { builder }
 }
 

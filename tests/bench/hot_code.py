@@ -60,8 +60,7 @@ def main() -> None:
     with fake_model() as model:
         for name, commands in LAYERS:
             with tempfile.TemporaryDirectory(prefix="bench-") as home:
-                roots = model.roots if WORKLOADS[name].tls else None
-                workspace = Workspace(Task(WORKLOADS[name], model.port, Path(home), roots), 2)
+                workspace = Workspace(Task(WORKLOADS[name], model.port, Path(home)), 2)
                 layers.append({it for words in commands for it in called(workspace, words)})
     placed: set[str] = set()
     print(HEAD)

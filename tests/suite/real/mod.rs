@@ -7,6 +7,7 @@ mod conversation;
 mod cron;
 mod disk;
 mod email;
+mod https;
 mod keyring;
 mod kubernetes;
 mod local_model;
