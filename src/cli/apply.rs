@@ -1,6 +1,7 @@
 use super::{Context, plan};
 use crate::error::Result;
 use crate::reconcile::{self, Options, Scope};
+use crate::store::{StateFolder, Store};
 use crate::workspace::{Sources, Workspace};
 use crate::{calendar, paths};
 
@@ -35,14 +36,15 @@ pub(super) fn apply(context: &Context, args: Args) -> Result<()> {
         notes.extend(reconcile::rename(&workspace, root, &data_root, &options, calendar::now())?);
     }
     let _lock = reconcile::lock(&location, &data_root)?;
-    let store = context.store()?;
-    let workspace = context.load_and_install(root, || match options.scope {
-        Scope::All => reconcile::mark_unchanged(Sources::read(root), &store),
-        Scope::Only(_) => Ok(Sources::read(root)),
+    // An apply that is refused must not have migrated the state.
+    let store = Store::open_as_it_is(StateFolder::of(&location, &data_root)?);
+    let workspace = context.load_and_install(root, || match (&options.scope, &store) {
+        (Scope::All, Some(store)) => reconcile::mark_unchanged(Sources::read(root), store),
+        _ => Ok(Sources::read(root)),
     })?;
     // Asked after the files are read, since git may have begun to change them meanwhile.
     if args.watched
-        && let Some(reason) = reconcile::hold(root, &store.installation()?)
+        && let Some(reason) = reconcile::hold(root, &context.store()?.installation()?)
     {
         return Err(reason);
     }

@@ -20,19 +20,27 @@ pub(crate) const MAX_REPLY_BYTES: usize = 32 << 20;
 
 /// A client for `url`. It follows no redirect, since one would carry key headers to another host.
 pub(crate) fn client(url: &Url) -> Result<Client> {
-    static CLIENTS: [OnceLock<Result<Client>>; 2] = [const { OnceLock::new() }; 2];
-    let is_local = is_loopback(url.host_str().unwrap_or_default());
-    let build = || builder(url).build().context(|| "cannot set up HTTP");
-    CLIENTS[usize::from(is_local)].get_or_init(build).clone()
+    static CLIENTS: [[OnceLock<Result<Client>>; 2]; 2] =
+        [const { [const { OnceLock::new() }; 2] }; 2];
+    let (secure, local) =
+        (url.scheme() == "https", is_loopback(url.host_str().unwrap_or_default()));
+    let build = || builder(url)?.build().context(|| "cannot set up HTTP");
+    CLIENTS[usize::from(secure)][usize::from(local)].get_or_init(build).clone()
 }
 
-pub(crate) fn builder(url: &Url) -> reqwest::ClientBuilder {
+pub(crate) fn builder(url: &Url) -> Result<reqwest::ClientBuilder> {
+    if url.scheme() == "https" {
+        trust::require_authorities().map_err(|error| {
+            Error::new(format!("cannot set up HTTPS: {error}"))
+                .hint("install the system's ca-certificates, or mend SSL_CERT_FILE")
+        })?;
+    }
     let builder = Client::builder()
         .user_agent(concat!("runner/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(Duration::from_secs(10))
         .tls_backend_preconfigured(trust::config());
-    if is_loopback(url.host_str().unwrap_or_default()) { builder.no_proxy() } else { builder }
+    Ok(if is_loopback(url.host_str().unwrap_or_default()) { builder.no_proxy() } else { builder })
 }
 
 pub(crate) fn is_loopback(host: &str) -> bool {

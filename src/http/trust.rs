@@ -26,7 +26,12 @@ static BUNDLE: LazyLock<Option<Arc<WebPkiServerVerifier>>> = LazyLock::new(bundl
 static SYSTEM: LazyLock<Result<Verifier, Error>> =
     LazyLock::new(|| Verifier::new(Arc::clone(&PROVIDER)));
 
-/// It reads no authority until a server shows its certificate.
+/// A machine without authorities is told apart here, since a failed handshake counts as a passing fault.
+pub(super) fn require_authorities() -> Result<(), &'static Error> {
+    if BUNDLE.is_some() { Ok(()) } else { SYSTEM.as_ref().map(drop) }
+}
+
+/// It reads no authority until one is needed.
 pub(super) fn config() -> ClientConfig {
     let mut config = ClientConfig::builder_with_provider(Arc::clone(&PROVIDER))
         .with_safe_default_protocol_versions()
@@ -102,8 +107,14 @@ fn certificates(pem: &str) -> impl Iterator<Item = CertificateDer<'static>> {
     let mut lines = pem.lines();
     std::iter::from_fn(move || {
         lines.find(|line| *line == "-----BEGIN CERTIFICATE-----")?;
-        let text: String =
-            lines.by_ref().take_while(|line| *line != "-----END CERTIFICATE-----").collect();
-        Some(BASE64_STANDARD.decode(text).ok()?.into())
+        let mut text = String::new();
+        loop {
+            match lines.next()? {
+                "-----END CERTIFICATE-----" => {
+                    return Some(BASE64_STANDARD.decode(text).ok()?.into());
+                }
+                line => text += line,
+            }
+        }
     })
 }

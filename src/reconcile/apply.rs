@@ -136,7 +136,8 @@ pub(crate) fn apply(
         store.durably(|| {
             save_tasks(&plan, workspace, &store, options, now)?;
             // On a cluster, each pod depends on all the tasks.
-            if is_whole && !options.unattended && !installation.is_on_cluster() {
+            let is_on_machine = !installation.is_on_cluster() && options.pod_share.is_none();
+            if is_whole && is_on_machine && !options.unattended {
                 unchanged::remember(workspace, &store)?;
             }
             if has_moved_on {

@@ -6,8 +6,8 @@ use std::fmt;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::Report;
 use super::observe::{Roster, Scheduled};
+use super::{Action, Report};
 use crate::calendar::Rule;
 use crate::error::Result;
 use crate::store::Store;
@@ -79,6 +79,7 @@ pub(super) fn add(
     let changed = report
         .changes
         .iter()
+        .filter(|change| change.action != Action::Drift)
         .filter_map(|change| workspace.tasks.get(&change.task)?.agent.as_ref());
     let unpriced: BTreeSet<_> = changed
         .flat_map(|agent| agent.all_models())

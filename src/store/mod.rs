@@ -131,6 +131,13 @@ impl Store {
         Ok(Self { db, folder })
     }
 
+    /// None unless there is a sound state that needs no migration.
+    pub(crate) fn open_as_it_is(folder: StateFolder) -> Option<Self> {
+        let db =
+            connect(folder.has_database().then(|| Connection::open(folder.database()))?).ok()?;
+        (version(&db).ok()? == MIGRATIONS.len()).then_some(Self { db, folder })
+    }
+
     fn create(folder: StateFolder) -> Result<Self> {
         folder.create()?;
         let mut db = connect(Connection::open(folder.database()))?;

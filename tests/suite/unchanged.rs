@@ -48,6 +48,22 @@ fn another_build_checks_every_file_again() {
 }
 
 #[test]
+#[cfg(unix)]
+fn the_entry_and_the_secret_of_a_file_that_is_passed_over_are_still_looked_at() {
+    let workspace = workspace();
+    workspace.edit("runner.toml", "builtin", "cron").task("a", DAILY);
+    workspace
+        .edit("runner.toml", "secret = \"KEY\"", "file = \"key\"")
+        .write("key", KEY)
+        .ok("apply");
+    workspace.remove("../crontab");
+    let (plan, apply) = (workspace.ok("plan --json"), workspace.run("apply --json -vv").exits(0));
+    assert_eq!((passed_over(&apply.stderr), &apply.stdout), (1, &plan));
+    assert_has(plan, "drift: its cron entry is missing");
+    assert_has(workspace.remove("key").fails("apply"), "model `main` of task `a`: cannot read");
+}
+
+#[test]
 fn after_any_edits_apply_reports_what_plan_does() {
     let texts = [
         DAILY,
@@ -63,7 +79,7 @@ fn after_any_edits_apply_reports_what_plan_does() {
     ];
     let (workspace, mut random) = (workspace(), fastrand::Rng::with_seed(9));
     let id = |random: &mut fastrand::Rng| format!("t{}", random.usize(1..8));
-    workspace.write("prompts/part.j2", "Go.").task("t0", DAILY);
+    workspace.write("prompts/part.j2", "Go.").task("t0", DAILY).ok("apply");
     let (mut passed, mut refused) = (0, 0);
     for step in 0..80 {
         let (one, text) = (id(&mut random), random.choice(texts).unwrap());

@@ -36,6 +36,14 @@ fn version_1_keeps_its_tasks_history_claims_and_unsent_parts() {
 }
 
 #[test]
+fn an_apply_that_an_invalid_file_stops_migrates_nothing() {
+    let workspace = with_state(include_str!("../fixtures/state_4.sql"));
+    workspace.task("broken", "prompt").fails("apply");
+    let db = rusqlite::Connection::open(workspace.state().join("runner.db")).unwrap();
+    assert_eq!(db.pragma_query_value(None, "user_version", |row| row.get(0)), Ok(4));
+}
+
+#[test]
 fn version_4_keeps_all_that_it_holds() {
     let (workspace, slack) = (with_state(include_str!("../fixtures/state_4.sql")), slack(|_| None));
     workspace.env("HOOK", format!("{}{HOOK}", slack.url)).at("2027-03-02T09:05:00").ok("tick");

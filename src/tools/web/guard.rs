@@ -28,7 +28,7 @@ pub(super) async fn send(
     for _ in 0..=MAX_REDIRECTS {
         // The connection goes to the very addresses that were checked, so a second DNS answer changes nothing.
         let addresses = permitted_addresses(web, &url).await?;
-        let client = http::builder(&url)
+        let client = http::builder(&url)?
             .resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses)
             .build()
             .context(|| "cannot set up HTTP")?;

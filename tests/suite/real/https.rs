@@ -76,7 +76,9 @@ fn an_unknown_authority_or_another_name_is_refused() {
     assert_has(site.fetch(), "UnknownIssuer");
     assert_has(site.fetch_trusting(&other), "UnknownIssuer");
     assert_has(site.fetch_trusting(&format!("{other}# {ours}")), "UnknownIssuer");
-    assert_has(site.fetch_trusting(""), "No CA certificates");
+    let cut_off = other + ours.trim_end().rsplit_once('\n').unwrap().0;
+    assert_has(site.fetch_trusting(&cut_off), "UnknownIssuer");
+    assert_has(site.fetch_trusting(""), "install the system's ca-certificates");
 
     let site = Site::start("DNS:example.com", "-tls1_3");
     assert_has(site.fetch_trusting(&site.workspace.read("ours.pem")), "not valid for name");
