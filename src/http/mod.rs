@@ -77,7 +77,12 @@ pub(crate) fn secret_header(value: &str) -> Result<HeaderValue> {
 
 pub(crate) fn transport_error(error: reqwest::Error) -> Error {
     let passing = !error.is_builder();
-    Error::new(with_causes(&error.without_url())).passing_if(passing)
+    // A bad certificate may pass too: it can be a hotel's login page, or a clock not yet set.
+    let error = Error::new(with_causes(&error.without_url())).passing_if(passing);
+    if error.message.contains("invalid peer certificate") {
+        return error.hint("check the server's certificate and this machine's clock; name an authority of your own in SSL_CERT_FILE on Linux, or add it to the system's");
+    }
+    error
 }
 
 pub(crate) async fn read_body(response: Response) -> Result<Vec<u8>> {

@@ -49,6 +49,7 @@ impl Failure {
             return Self::new(model, Reason::ModelError, error);
         }
         let error = match model.provider {
+            _ if error.hint.is_some() => error.during(format!("cannot reach {origin}")),
             Provider::Ollama => error
                 .during(format!("Ollama is not running at {origin}"))
                 .hint("start it with `ollama serve`"),

@@ -249,7 +249,6 @@ fn prepare(
     let scope = &options.scope.with_variants(workspace, store)?;
     let observed = observe(workspace, root, store, scope, options, now)?;
     let mut plan = plan(workspace, &observed, scope)?;
-    plan.check_chains(&observed);
     if let Some(path) =
         options.edited_file.as_deref().filter(|path| workspace::task_id(path).is_none())
     {
@@ -260,6 +259,7 @@ fn prepare(
     forecast::add(&mut plan.report, workspace, scheduled, &observed.prices, store, now)?;
     let setting =
         Setting { workspace, root, store, options, scope, observed: &observed, scheduled };
+    setting.check_chains(&mut plan)?;
     setting.review(&mut plan)?;
     Ok((plan, observed))
 }

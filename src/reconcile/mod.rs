@@ -2,6 +2,7 @@
 
 mod apply;
 mod base;
+mod chains;
 mod deploy;
 mod destroy;
 mod entries;

@@ -9,7 +9,7 @@ use super::report::{Action, Change, Report};
 use crate::calendar::{self, Rule, Schedule};
 use crate::error::Result;
 use crate::store::AppliedTask;
-use crate::workspace::{self, Chains, Facts, Manifest, SchedulerKind, Task, Workspace};
+use crate::workspace::{self, Facts, Manifest, SchedulerKind, Task, Workspace};
 
 pub(crate) fn host_name() -> String {
     crate::process::Environment::current().host()
@@ -60,38 +60,6 @@ pub(super) fn plan(workspace: &Workspace, observed: &Observed, scope: &Scope) ->
 impl Plan {
     pub(super) fn removals(&self) -> usize {
         self.steps.iter().filter(|step| step.new.is_none()).count()
-    }
-
-    /// An apply of some tasks alone has not seen the others' files, so it is held to the applied ones.
-    pub(super) fn check_chains(&mut self, observed: &Observed) {
-        let after = applied_after(&self.steps, observed);
-        if after.values().all(|task| task.after.is_none()) {
-            return;
-        }
-        let mut chains = Chains::default();
-        after.values().for_each(|task| chains.add(&task.id, task.file_id(), task.after.as_deref()));
-        let changed: BTreeSet<&str> = self
-            .steps
-            .iter()
-            .filter_map(|step| step.new.as_ref())
-            .filter(|(new, _)| new.enabled)
-            .map(|(new, _)| &*new.id)
-            .collect();
-        for task in after.values() {
-            if let Some(Err(error)) =
-                task.after.as_ref().map(|leader| chains.leaders(task.file_id(), leader))
-            {
-                let findings = if changed.contains(&*task.id) {
-                    &mut self.report.obstacles
-                } else {
-                    &mut self.report.notes
-                };
-                findings.push(format!(
-                    "task `{}` would follow nothing that is applied: {error}",
-                    task.id
-                ));
-            }
-        }
     }
 
     fn tasks(&mut self, workspace: &Workspace, observed: &Observed, scope: &Scope) {

@@ -65,16 +65,26 @@ pub(super) fn check(tasks: &BTreeMap<String, Task>, sources: &Sources, problems:
         let Some(leaders) = doc.accept(&["after"], chains.leaders(task.file_id(), leader)) else {
             continue;
         };
-        for name in task.upstream_used.iter().filter(|name| !leaders.contains(&name.as_str())) {
-            let error = Error::new(format!(
-                "`upstream.{name}` is undefined: this task follows {}",
-                quoted(&leaders)
-            ));
-            let hint = match leaders.iter().find(|leader| leader.starts_with(&format!("{name}-"))) {
-                Some(leader) => format!("write upstream[\"{leader}\"]"),
-                None => suggest(name, &leaders),
-            };
-            doc.error(&["after"], error.hint(hint));
-        }
+        task.undefined_upstream(&leaders).for_each(|error| doc.error(&["after"], error));
+    }
+}
+
+impl Task {
+    /// An error for each member of `upstream` that its templates name, and that is not among `leaders`.
+    pub(crate) fn undefined_upstream(&self, leaders: &[&str]) -> impl Iterator<Item = Error> {
+        self.upstream_used.iter().filter(|name| !leaders.contains(&name.as_str())).map(
+            move |name| {
+                let error = Error::new(format!(
+                    "`upstream.{name}` is undefined: this task follows {}",
+                    quoted(leaders)
+                ));
+                let hint =
+                    match leaders.iter().find(|leader| leader.starts_with(&format!("{name}-"))) {
+                        Some(leader) => format!("write upstream[\"{leader}\"]"),
+                        None => suggest(name, leaders),
+                    };
+                error.hint(hint)
+            },
+        )
     }
 }

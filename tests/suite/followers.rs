@@ -131,3 +131,21 @@ fn an_edit_cannot_steer_a_denied_tool_through_a_follower() {
         "task `v` follows it",
     );
 }
+
+#[test]
+fn an_edit_may_not_take_a_task_away_from_the_upstream_that_it_or_its_followers_use() {
+    let workspace = Workspace::with_tools("");
+    workspace.task("one", "report = '1'").task("two", "report = '2'");
+    workspace.task("middle", "after = 'one'\nreport = 'm'");
+    workspace.task("last", "after = 'middle'\nreport = '{{ upstream.one.report }}'").ok("apply");
+    let mut client = Client::of(&workspace);
+    let undefined = "in task `last`, `upstream.one` is undefined";
+    for id in ["last", "middle"] {
+        assert_has(client.fails("update_task", json!({"task_id": id, "after": "two"})), undefined);
+    }
+    let new = json!({"name": "new", "after": "two", "prompt": "{{ upstream.one.report }}"});
+    assert_has(client.fails("create_task", new), "in task `new`, `upstream.one` is undefined");
+    client.ok("update_task", json!({"task_id": "last", "after": "one"}));
+    client.ok("update_task", json!({"task_id": "middle", "after": "two"}));
+    workspace.ok("plan --exit-code");
+}

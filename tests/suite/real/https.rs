@@ -73,7 +73,7 @@ fn an_authority_in_the_bundle_or_only_in_the_folder_is_trusted() {
 fn an_unknown_authority_or_another_name_is_refused() {
     let site = Site::start("IP:127.0.0.1", "-tls1_3");
     let [ours, other] = ["ours.pem", "other.pem"].map(|file| site.workspace.read(file));
-    assert_has(site.fetch(), "UnknownIssuer");
+    assert_has(site.fetch(), "UnknownIssuer; check the server's certificate");
     assert_has(site.fetch_trusting(&other), "UnknownIssuer");
     assert_has(site.fetch_trusting(&format!("{other}# {ours}")), "UnknownIssuer");
     let cut_off = other + ours.trim_end().rsplit_once('\n').unwrap().0;
