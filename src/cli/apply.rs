@@ -36,7 +36,7 @@ pub(super) fn apply(context: &Context, args: Args) -> Result<()> {
         notes.extend(reconcile::rename(&workspace, root, &data_root, &options, calendar::now())?);
     }
     let _lock = reconcile::lock(&location, &data_root)?;
-    // An apply that is refused must not have migrated the state.
+    // An apply that an invalid file stops must not have migrated the state.
     let store = Store::open_as_it_is(StateFolder::of(&location, &data_root)?);
     let workspace = context.load_and_install(root, || match (&options.scope, &store) {
         (Scope::All, Some(store)) => reconcile::mark_unchanged(Sources::read(root), store),
