@@ -43,6 +43,9 @@ fn another_build_checks_every_file_again() {
     workspace.task("a", DAILY).ok("apply");
     let other = workspace.home.join(format!("other{}", std::env::consts::EXE_SUFFIX));
     std::fs::copy(env!("CARGO_BIN_EXE_runner"), &other).unwrap();
+    // On Windows a copy keeps its time.
+    let copy = std::fs::File::options().write(true).open(&other);
+    copy.unwrap().set_modified(std::time::SystemTime::now()).unwrap();
     let outcome = Process::start(workspace.program(other).args(["apply", "-vv"])).wait();
     assert_eq!(passed_over(&outcome.exits(0).stderr), 0);
 }
