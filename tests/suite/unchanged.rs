@@ -46,6 +46,8 @@ fn another_build_checks_every_file_again() {
     // On Windows a copy keeps its time.
     let copy = std::fs::File::options().write(true).open(&other);
     copy.unwrap().set_modified(std::time::SystemTime::now()).unwrap();
+    // Another test's child may hold the new file open for a moment, which keeps it from starting.
+    eventually("the copy starts", || workspace.program(&other).arg("--version").output().is_ok());
     let outcome = Process::start(workspace.program(other).args(["apply", "-vv"])).wait();
     assert_eq!(passed_over(&outcome.exits(0).stderr), 0);
 }
