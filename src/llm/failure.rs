@@ -48,14 +48,13 @@ impl Failure {
         if error.kind != Kind::Passing {
             return Self::new(model, Reason::ModelError, error);
         }
-        let error = match model.provider {
-            _ if error.hint.is_some() => error.during(format!("cannot reach {origin}")),
-            Provider::Ollama => error
+        let error = match (model.provider, error.hint.clone()) {
+            (Provider::Ollama, None) => error
                 .during(format!("Ollama is not running at {origin}"))
                 .hint("start it with `ollama serve`"),
-            _ => error
+            (_, hint) => error
                 .during(format!("cannot reach {origin}"))
-                .hint("check the network and `base_url`"),
+                .hint(hint.unwrap_or("check the network and `base_url`".into())),
         };
         Self::new(model, Reason::ModelUnreachable, error)
     }

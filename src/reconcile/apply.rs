@@ -30,6 +30,13 @@ pub(crate) struct Options {
     pub pod_share: Option<f64>,
 }
 
+impl Options {
+    /// A person, or `watch`, is applying everything.
+    pub(super) fn is_by_hand(&self) -> bool {
+        matches!(self.scope, Scope::All) && !self.unattended
+    }
+}
+
 /// The plan that [`apply`] would carry out. It leaves no trace.
 pub(crate) fn preview(
     workspace: &Workspace,
@@ -137,7 +144,7 @@ pub(crate) fn apply(
             save_tasks(&plan, workspace, &store, options, now)?;
             // On a cluster, each pod depends on all the tasks.
             let is_on_machine = !installation.is_on_cluster() && options.pod_share.is_none();
-            if is_whole && is_on_machine && !options.unattended {
+            if options.is_by_hand() && is_on_machine {
                 unchanged::remember(workspace, &store)?;
             }
             if has_moved_on {
@@ -256,7 +263,7 @@ fn prepare(
         plan.shared.extend(workspace.sources.manifest([path]));
     }
     let scheduled = &observed.scheduled(workspace);
-    forecast::add(&mut plan.report, workspace, scheduled, &observed.prices, store, now)?;
+    forecast::add(&mut plan.report, workspace, &observed, scheduled, store)?;
     let setting =
         Setting { workspace, root, store, options, scope, observed: &observed, scheduled };
     setting.check_chains(&mut plan)?;
@@ -266,5 +273,5 @@ fn prepare(
 
 /// An MCP client starts runner with a poorer PATH than a shell does, so edits keep the recorded one.
 pub(super) fn records_environment(options: &Options, before: &Installation) -> bool {
-    (matches!(options.scope, Scope::All) && !options.unattended) || before.scheduler.is_none()
+    options.is_by_hand() || before.scheduler.is_none()
 }

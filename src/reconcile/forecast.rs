@@ -6,12 +6,12 @@ use std::fmt;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::observe::{Roster, Scheduled};
+use super::observe::{Observed, Roster, Scheduled};
 use super::{Action, Report};
 use crate::calendar::Rule;
 use crate::error::Result;
 use crate::store::Store;
-use crate::workspace::{Prices, Workspace};
+use crate::workspace::Workspace;
 
 /// The runs whose mean cost is taken for the likely one.
 const MEMORY: SignedDuration = SignedDuration::from_hours(62 * 24);
@@ -37,13 +37,13 @@ impl Forecast {
 pub(super) fn add(
     report: &mut Report,
     workspace: &Workspace,
+    Observed { installation, prices, site, .. }: &Observed,
     scheduled: &Roster,
-    prices: &Prices,
     store: &Store,
-    now: Timestamp,
 ) -> Result<()> {
+    let now = site.now;
     let means: HashMap<_, _> =
-        store.mean_costs(store.installation()?.day(now - MEMORY))?.into_iter().collect();
+        store.mean_costs(installation.day(now - MEMORY))?.into_iter().collect();
     let mut days = BTreeMap::new();
     let mut forecast = |id: &str, task: &Scheduled| {
         // A follower runs at most as often as the head of its chain.

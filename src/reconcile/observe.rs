@@ -104,7 +104,7 @@ pub(super) fn observe(
         (SchedulerKind::Auto, _) => scheduler::detect(),
         (named, _) => named,
     };
-    let is_by_hand = !options.unattended && matches!(scope, Scope::All);
+    let is_by_hand = options.is_by_hand();
     // An edit over MCP may come from another copy of runner.
     let program =
         if !is_by_hand && workspace.config.program.is_none() && installation.program.exists() {

@@ -105,16 +105,15 @@ impl Workspace {
         let mut tasks = BTreeMap::new();
         let mut paths_by_folded_id = HashMap::new();
         let load = |(id, path): &(&str, &str)| {
+            if sources.unchanged.contains_key(*id) {
+                return Default::default();
+            }
             let mut found = Problems::default();
             let loaded = Task::load(id, path, &sources, &config, machine_zone, &mut found);
             (loaded.unwrap_or_default(), found)
         };
-        let is_changed = |(id, _): &(&str, &str)| !sources.unchanged.contains_key(*id);
-        let changed: Vec<_> = sources.tasks().filter(is_changed).collect();
-        let mut loaded = process::map_shared(&changed, load).into_iter();
-        for file @ (id, path) in sources.tasks() {
-            let (loaded, found) =
-                is_changed(&file).then(|| loaded.next()).flatten().unwrap_or_default();
+        let files: Vec<_> = sources.tasks().collect();
+        for (&(id, path), (loaded, found)) in files.iter().zip(process::map_shared(&files, load)) {
             found.iter().for_each(|problem| problems.push(problem.clone()));
             let made = loaded.iter().map(|task| task.id.as_str()).filter(|made| *made != id);
             for id in made.chain([id]) {
